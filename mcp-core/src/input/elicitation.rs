@@ -1,0 +1,118 @@
+//! Elicitation: questions for the user, as a form or as a page to visit.
+
+use serde::de::Error;
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::Value;
+
+use crate::{FormSchema, JsonObject, from_object};
+
+object! {
+    /// A question for the user.
+    pub struct ElicitRequest {
+        required {
+            /// What is asked.
+            params: ElicitParams,
+        }
+    }
+
+    /// Asks the user to fill in a form. A form with no fields asks for a yes or a no.
+    pub struct FormElicitation {
+        required {
+            /// Why the form is shown.
+            message: String,
+            /// Its fields.
+            requested_schema: FormSchema,
+        }
+        optional {
+            /// `form`, which is also what its absence means.
+            mode: String,
+        }
+    }
+
+    /// Asks the user to visit a page, for what must not pass through the client, such as a secret.
+    pub struct UrlElicitation {
+        required {
+            /// Why the page should be visited.
+            message: String,
+            /// The page.
+            url: String,
+        }
+    }
+
+    /// The user's answer.
+    pub struct ElicitResult {
+        required {
+            /// What the user did.
+            action: ElicitAction,
+        }
+        optional {
+            /// The values of an accepted form.
+            content: JsonObject,
+        }
+    }
+}
+
+impl ElicitResult {
+    /// The user agreed. Add a form's values with [`content`](Self::content()).
+    pub fn accept() -> Self {
+        Self::new(ElicitAction::Accept)
+    }
+
+    /// The user said no.
+    pub fn decline() -> Self {
+        Self::new(ElicitAction::Decline)
+    }
+
+    /// The user left without choosing.
+    pub fn cancel() -> Self {
+        Self::new(ElicitAction::Cancel)
+    }
+}
+
+/// What a user did with a question.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ElicitAction {
+    /// Agreed, or sent the form.
+    Accept,
+    /// Said no.
+    Decline,
+    /// Left without choosing.
+    Cancel,
+}
+
+/// What a user is asked.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[serde(tag = "mode", rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum ElicitParams {
+    /// To visit a page.
+    Url(UrlElicitation),
+    /// To fill in a form.
+    #[serde(untagged)]
+    Form(FormElicitation),
+}
+
+impl ElicitParams {
+    /// Why the user is asked.
+    pub fn message(&self) -> &str {
+        match self {
+            Self::Url(url) => &url.message,
+            Self::Form(form) => &form.message,
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for ElicitParams {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let mut object = JsonObject::deserialize(deserializer)?;
+        match object.get("mode").and_then(Value::as_str).unwrap_or("form") {
+            "form" => from_object(object).map(Self::Form).map_err(D::Error::custom),
+            "url" => {
+                object.remove("mode");
+                from_object(object).map(Self::Url).map_err(D::Error::custom)
+            }
+            other => Err(D::Error::unknown_variant(other, &["form", "url"])),
+        }
+    }
+}

@@ -1,0 +1,61 @@
+//! Moving between JSON values and types, with errors that name the field.
+
+use std::borrow::Cow;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::Value;
+
+/// A JSON object.
+pub type JsonObject = serde_json::Map<String, Value>;
+
+/// A JSON value that does not have the shape of the type asked for.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct ShapeError(String);
+
+impl From<serde_path_to_error::Error<serde_json::Error>> for ShapeError {
+    fn from(error: serde_path_to_error::Error<serde_json::Error>) -> Self {
+        let problem = error.inner().to_string();
+        let problem = excerpt(&problem, 400);
+        Self(match error.path().iter().next() {
+            Some(_) => format!("`{}`: {problem}", excerpt(&error.path().to_string(), 200)),
+            None => problem.into_owned(),
+        })
+    }
+}
+
+/// Reads a value as a `T`.
+pub fn from_value<T: DeserializeOwned>(value: Value) -> Result<T, ShapeError> {
+    Ok(serde_path_to_error::deserialize(value)?)
+}
+
+/// Reads an object as a `T`.
+pub fn from_object<T: DeserializeOwned>(object: JsonObject) -> Result<T, ShapeError> {
+    from_value(Value::Object(object))
+}
+
+/// Writes a value that serializes as an object. `()` and `None` give an empty one.
+pub fn to_object(value: impl Serialize) -> Result<JsonObject, ShapeError> {
+    match serde_json::to_value(value) {
+        Ok(Value::Object(object)) => Ok(object),
+        Ok(Value::Null) => Ok(JsonObject::new()),
+        Ok(other) => {
+            Err(ShapeError(format!("expected an object, got {}", excerpt(&other.to_string(), 60))))
+        }
+        Err(error) => Err(ShapeError(error.to_string())),
+    }
+}
+
+/// The first `limit` characters of a peer's text, so that an error never echoes megabytes.
+pub fn excerpt(text: &str, limit: usize) -> Cow<'_, str> {
+    match text.char_indices().nth(limit) {
+        Some((end, _)) => format!("{}…", &text[..end]).into(),
+        None => text.into(),
+    }
+}
+
+/// Reads a field in which `null` is a value, not an absence.
+pub(crate) fn keep_null<'de, D: Deserializer<'de>>(field: D) -> Result<Option<Value>, D::Error> {
+    Value::deserialize(field).map(Some)
+}

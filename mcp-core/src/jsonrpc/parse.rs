@@ -1,0 +1,218 @@
+//! Reading a message. A good one is scanned once; only a bad one is read again, to say why.
+
+use std::fmt;
+
+use serde::de::{Error as _, IgnoredAny, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
+use serde_json::map::Entry;
+
+use super::{ErrorCode, Message, Request, RequestId, Response, RpcError};
+use crate::json::keep_null;
+use crate::{JsonObject, Notification, RequestMeta, ShapeError, excerpt, from_value};
+
+/// Why some bytes are not a message.
+#[derive(Debug, Clone, PartialEq, thiserror::Error)]
+#[error("{error}")]
+#[non_exhaustive]
+pub struct Rejection {
+    /// The message's id, where it could be read.
+    pub id: Option<RequestId>,
+    /// Whether the sender seems to be waiting for a response. On a shared pipe nothing else may be
+    /// answered: two peers that each complain about the other's complaints never stop.
+    pub expects_response: bool,
+    /// What to tell the sender.
+    pub error: Box<RpcError>,
+}
+
+impl Rejection {
+    /// Rejects a message of which `start` is the beginning, or the whole.
+    pub fn new(start: &[u8], error: RpcError) -> Self {
+        let mut head = Head::default();
+        // The bytes are known to be bad. Whatever was seen before the fault is enough.
+        let _ = serde_json::Deserializer::from_slice(start).deserialize_map(&mut head);
+        Self {
+            expects_response: head.has_method && !head.ids.is_empty(),
+            id: <[Value; 1]>::try_from(head.ids).ok().and_then(|[id]| RequestId::from_value(id)),
+            error: Box::new(error),
+        }
+    }
+
+    fn anonymous(expects_response: bool, error: RpcError) -> Self {
+        Self { id: None, expects_response, error: Box::new(error) }
+    }
+}
+
+impl Message {
+    /// Reads one message.
+    ///
+    /// Batches are refused, as this revision has none. So is a repeated key in the envelope or in
+    /// `params`, since a proxy and a server might each believe a different one.
+    pub fn parse(bytes: &[u8]) -> Result<Self, Rejection> {
+        // Left alone, serde would also fill the envelope's fields from an array.
+        if !bytes.trim_ascii_start().starts_with(b"{") {
+            return Err(diagnose(bytes));
+        }
+        let envelope: Envelope = serde_json::from_slice(bytes).map_err(|_| diagnose(bytes))?;
+        envelope.into_message().map_err(|error| Rejection::new(bytes, error))
+    }
+}
+
+fn diagnose(bytes: &[u8]) -> Rejection {
+    let not_json = |error: &serde_json::Error| {
+        let message = format!("The message is not valid JSON: {error}");
+        Rejection::anonymous(false, RpcError::new(ErrorCode::PARSE_ERROR, message))
+    };
+    if let Err(error) = serde_json::from_slice::<IgnoredAny>(bytes) {
+        return not_json(&error);
+    }
+    match bytes.trim_ascii_start() {
+        [b'{', ..] => {}
+        [b'[', rest @ ..] => {
+            let advice = "Batches are not supported. Send each request as a message of its own.";
+            let error = RpcError::invalid_request(advice);
+            return Rejection::anonymous(
+                Rejection::new(rest, error.clone()).expects_response,
+                error,
+            );
+        }
+        _ => {
+            let error = RpcError::invalid_request("A message must be a JSON object.");
+            return Rejection::anonymous(false, error);
+        }
+    }
+    let mut json = serde_json::Deserializer::from_slice(bytes);
+    let error = match serde_path_to_error::deserialize::<_, Envelope>(&mut json) {
+        Ok(_) => RpcError::invalid_request("The message could not be read."),
+        // Well-formed JSON that serde_json will not hold: too deep, a huge number, bad UTF-8.
+        Err(error) if !error.inner().is_data() => {
+            let reason = match error.inner().to_string() {
+                reason if reason.starts_with("recursion") => "it is nested too deeply".into(),
+                reason => reason,
+            };
+            RpcError::new(ErrorCode::PARSE_ERROR, format!("The JSON cannot be read: {reason}"))
+        }
+        Err(error) if error.path().to_string().starts_with("params") => {
+            RpcError::invalid_params(format!("Invalid params: {}", ShapeError::from(error)))
+        }
+        Err(error) => RpcError::invalid_request(format!("Invalid request: {}", error.inner())),
+    };
+    Rejection::new(bytes, error)
+}
+
+#[derive(Deserialize)]
+struct Envelope {
+    jsonrpc: Option<Value>,
+    #[serde(default, deserialize_with = "keep_null")]
+    id: Option<Value>,
+    method: Option<Value>,
+    params: Option<Params>,
+    result: Option<Value>,
+    error: Option<Value>,
+}
+
+impl Envelope {
+    fn into_message(self) -> Result<Message, RpcError> {
+        let invalid =
+            |problem: &str| RpcError::invalid_request(format!("Invalid request: {problem}"));
+        let read_id = |id| {
+            RequestId::from_value(id).ok_or_else(|| invalid(&format!("`id` {}", RequestId::RULE)))
+        };
+        if self.jsonrpc.is_none_or(|version| version != "2.0") {
+            return Err(invalid("`jsonrpc` must be \"2.0\""));
+        }
+        match (self.method, self.result, self.error) {
+            (Some(Value::String(method)), None, None) => {
+                let Params { meta, mut fields } = self.params.unwrap_or_default();
+                if let Some(id) = self.id {
+                    let (id, meta) = (read_id(id)?, meta.unwrap_or_default());
+                    return Ok(Message::Request(Request { id, method, meta, params: fields }));
+                }
+                fields.extend(meta.map(|meta| ("_meta".to_owned(), serde_json::json!(meta))));
+                Notification::from_parts(method, fields)
+                    .map(Message::Notification)
+                    .map_err(|error| RpcError::invalid_params(format!("Invalid params: {error}")))
+            }
+            (None, Some(Value::Object(result)), None) => {
+                let id = read_id(self.id.unwrap_or_default())?;
+                Ok(Message::Response(Response { id: Some(id), result: Ok(result) }))
+            }
+            (None, None, Some(error)) => {
+                let id = self.id.filter(|id| !id.is_null()).map(read_id).transpose()?;
+                let error = from_value(error).map_err(|why| invalid(&format!("`error`: {why}")))?;
+                Ok(Message::Response(Response { id, result: Err(error) }))
+            }
+            (Some(_), None, None) => Err(invalid("`method` must be a string")),
+            (None, Some(_), None) => Err(invalid("`result` must be an object")),
+            _ => Err(invalid("a message has exactly one of `method`, `result` and `error`")),
+        }
+    }
+}
+
+/// `params`, with `_meta` read straight into its type.
+#[derive(Default)]
+struct Params {
+    meta: Option<RequestMeta>,
+    fields: JsonObject,
+}
+
+impl<'de> Deserialize<'de> for Params {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Params::default())
+    }
+}
+
+impl<'de> Visitor<'de> for Params {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
+        let repeated =
+            |key: &str| A::Error::custom(format!("duplicate field `{}`", excerpt(key, 60)));
+        let mut seen_meta = false;
+        while let Some(key) = map.next_key::<String>()? {
+            if key == "_meta" {
+                if std::mem::replace(&mut seen_meta, true) {
+                    return Err(A::Error::duplicate_field("_meta"));
+                }
+                self.meta = map.next_value()?;
+                continue;
+            }
+            match self.fields.entry(key) {
+                Entry::Vacant(field) => field.insert(map.next_value()?),
+                Entry::Occupied(field) => return Err(repeated(field.key())),
+            };
+        }
+        Ok(self)
+    }
+}
+
+/// What could be seen of a bad message before its fault.
+#[derive(Default)]
+struct Head {
+    ids: Vec<Value>,
+    has_method: bool,
+}
+
+impl<'de> Visitor<'de> for &mut Head {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
+        while let Some(key) = map.next_key::<String>()? {
+            self.has_method |= key == "method";
+            if key == "id" && self.ids.len() < 2 {
+                self.ids.push(map.next_value()?);
+            } else {
+                map.next_value::<IgnoredAny>()?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,57 @@
+//! The wire types of the Model Context Protocol, revision 2026-07-28.
+//!
+//! This crate does no I/O and reads no clock. It is strict in what it writes and tolerant in what
+//! it reads: absent fields are left out, `null` reads as absent, and unknown fields are kept in
+//! each type's `extra`.
+//!
+//! ```
+//! use mcpbelt_core::{CallToolParams, Message};
+//!
+//! let line = br#"{"jsonrpc": "2.0", "id": 1, "method": "tools/call",
+//!                 "params": {"name": "add", "arguments": {"a": 1, "b": 2}}}"#;
+//! let Message::Request(request) = Message::parse(line)? else { panic!("not a request") };
+//! let call: CallToolParams = mcpbelt_core::from_object(request.params)?;
+//! assert_eq!(call.name, "add");
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+// Sampling, roots and logging are deprecated for users; this crate still has to carry them.
+#![allow(deprecated)]
+
+#[macro_use]
+mod macros;
+
+mod cache;
+mod capabilities;
+mod completion;
+mod content;
+mod discover;
+pub mod headers;
+mod input;
+mod json;
+mod jsonrpc;
+mod meta;
+mod method;
+mod notifications;
+mod prompts;
+mod resources;
+#[cfg(feature = "validation")]
+pub mod schema;
+mod subscriptions;
+mod tools;
+
+pub use cache::*;
+pub use capabilities::*;
+pub use completion::*;
+pub use content::*;
+pub use discover::*;
+pub use input::*;
+pub use json::{JsonObject, ShapeError, excerpt, from_object, from_value, to_object};
+pub use jsonrpc::*;
+pub use meta::*;
+pub use method::*;
+pub use notifications::*;
+pub use prompts::*;
+pub use resources::*;
+pub use subscriptions::*;
+pub use tools::*;

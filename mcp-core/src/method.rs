@@ -1,0 +1,69 @@
+//! The protocol's versions and methods. What changes from one revision to the next starts here.
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+/// The revision that this crate speaks.
+pub const PROTOCOL_VERSION: &str = "2026-07-28";
+
+/// Every revision that a request may name in its `_meta`, newest first.
+pub const SUPPORTED_VERSIONS: &[&str] = &[PROTOCOL_VERSION];
+
+/// The parameters of a method, which know its name and its result.
+///
+/// Implement it to call a method of your own with types.
+pub trait Method: Serialize {
+    /// The method's name on the wire.
+    const NAME: &'static str;
+    /// What a complete result holds.
+    type Result: DeserializeOwned;
+}
+
+macro_rules! methods {
+    ($($name:literal: $params:ident => $result:ident,)*) => {$(
+        impl Method for crate::$params {
+            const NAME: &'static str = $name;
+            type Result = crate::$result;
+        }
+    )*};
+}
+
+methods! {
+    "server/discover": DiscoverParams => DiscoverResult,
+    "tools/list": ListToolsParams => ListToolsResult,
+    "tools/call": CallToolParams => CallToolResult,
+    "resources/list": ListResourcesParams => ListResourcesResult,
+    "resources/templates/list": ListResourceTemplatesParams => ListResourceTemplatesResult,
+    "resources/read": ReadResourceParams => ReadResourceResult,
+    "prompts/list": ListPromptsParams => ListPromptsResult,
+    "prompts/get": GetPromptParams => GetPromptResult,
+    "completion/complete": CompleteParams => CompleteResult,
+    "subscriptions/listen": ListenParams => ListenResult,
+}
+
+/// Whether a complete result of this method carries `ttlMs` and `cacheScope`.
+pub fn is_cacheable(method: &str) -> bool {
+    matches!(
+        method,
+        "server/discover"
+            | "tools/list"
+            | "prompts/list"
+            | "resources/list"
+            | "resources/templates/list"
+            | "resources/read"
+    )
+}
+
+/// Whether this method may be answered with `input_required`.
+pub fn may_require_input(method: &str) -> bool {
+    matches!(method, "tools/call" | "prompts/get" | "resources/read")
+}
+
+/// The parameter of this method that the `Mcp-Name` header mirrors.
+pub fn name_parameter(method: &str) -> Option<&'static str> {
+    match method {
+        "tools/call" | "prompts/get" => Some("name"),
+        "resources/read" => Some("uri"),
+        _ => None,
+    }
+}

@@ -1,0 +1,45 @@
+//! `subscriptions/listen`: a request whose reply is a stream of changes.
+
+use crate::ResultMeta;
+
+object! {
+    /// The changes that a client asks for, or those that the server agrees to send.
+    #[derive(Default)]
+    pub struct SubscriptionFilter {
+        optional {
+            /// Changes to the list of tools.
+            tools_list_changed: bool,
+            /// Changes to the list of prompts.
+            prompts_list_changed: bool,
+            /// Changes to the list of resources.
+            resources_list_changed: bool,
+            /// Changes to the resources with these URIs.
+            resource_subscriptions: Vec<String>,
+        }
+    }
+
+    /// The parameters of `subscriptions/listen`.
+    pub struct ListenParams {
+        required {
+            /// The changes asked for.
+            notifications: SubscriptionFilter,
+        }
+    }
+
+    /// The server's word that it has ended a subscription on purpose.
+    pub struct ListenResult {
+        required {
+            /// Carries the subscription's id.
+            meta as "_meta": ResultMeta,
+        }
+    }
+}
+
+impl SubscriptionFilter {
+    /// Whether the filter lets nothing through.
+    pub fn is_empty(&self) -> bool {
+        ![self.tools_list_changed, self.prompts_list_changed, self.resources_list_changed]
+            .contains(&Some(true))
+            && self.resource_subscriptions.as_ref().is_none_or(Vec::is_empty)
+    }
+}
