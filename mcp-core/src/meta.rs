@@ -8,6 +8,9 @@ pub type ProgressToken = RequestId;
 /// The key under which a result's `_meta` names the server.
 pub const SERVER_INFO_KEY: &str = "io.modelcontextprotocol/serverInfo";
 
+/// The key under which `_meta` names the `subscriptions/listen` request that a message belongs to.
+pub const SUBSCRIPTION_ID_KEY: &str = "io.modelcontextprotocol/subscriptionId";
+
 object! {
     /// A request's `_meta`. With no handshake, this is all that a server knows of the client.
     ///

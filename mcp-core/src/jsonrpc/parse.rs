@@ -49,6 +49,8 @@ impl Message {
     /// Batches are refused, as this revision has none. So is a repeated key in the envelope or in
     /// `params`, since a proxy and a server might each believe a different one.
     pub fn parse(bytes: &[u8]) -> Result<Self, Rejection> {
+        // Windows shells put a byte-order mark before what they pipe.
+        let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
         // Left alone, serde would also fill the envelope's fields from an array.
         if !bytes.trim_ascii_start().starts_with(b"{") {
             return Err(diagnose(bytes));

@@ -1,0 +1,55 @@
+//! Load over HTTP, from wrk.
+
+use std::fmt::Write as _;
+use std::io::{Read, Write};
+use std::net::TcpStream;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::server::Server;
+use crate::workload::Workload;
+
+/// Sends the request once, and returns the body of the reply if it is right.
+pub fn checked_reply(server: &Server, workload: &Workload) -> Result<String> {
+    let body = workload.request.to_string();
+    let mut request =
+        format!("POST /mcp HTTP/1.0\r\nHost: localhost\r\nContent-Length: {}\r\n", body.len());
+    for (name, value) in workload.headers() {
+        write!(request, "{name}: {value}\r\n")?;
+    }
+    let (mut socket, mut response) = (TcpStream::connect(server.address)?, String::new());
+    socket.write_all(format!("{request}\r\n{body}").as_bytes())?;
+    socket.read_to_string(&mut response)?;
+    let (_, reply) = response.split_once("\r\n\r\n").context("the reply is not HTTP")?;
+    workload.check(reply.as_bytes())?;
+    Ok(reply.to_owned())
+}
+
+/// One run. Every reply must have status 200 and be the very bytes of one that was checked.
+pub fn cpu_micros_per_request(
+    server: &Server,
+    workload: &Workload,
+    seconds: u64,
+    scratch: &Path,
+) -> Result<f64> {
+    std::fs::write(scratch.join("request"), workload.request.to_string())?;
+    std::fs::write(scratch.join("expected"), checked_reply(server, workload)?)?;
+    std::fs::write(scratch.join("load.lua"), include_str!("load.lua"))?;
+    let mut wrk = Command::new("wrk");
+    wrk.current_dir(scratch).args(["-t1", "--timeout=10s", "--script=load.lua"]);
+    wrk.args([format!("-c{}", workload.connections), format!("-d{seconds}s")]);
+    wrk.args(workload.headers().iter().map(|(name, value)| format!("-H{name}: {value}")));
+
+    let before = server.cpu_time()?;
+    let output =
+        wrk.arg(format!("http://{}/mcp", server.address)).output().context("cannot run wrk")?;
+    let spent = server.cpu_time()? - before;
+
+    let report = String::from_utf8_lossy(&output.stdout);
+    let counts = report.lines().find_map(|line| line.strip_prefix("counts ")?.split_once(' '));
+    let (requests, wrong) = counts.with_context(|| format!("wrk failed: {output:?}"))?;
+    ensure!(wrong == "0" && requests != "0", "{wrong} of {requests} replies were wrong:\n{report}");
+    Ok(spent.as_secs_f64() * 1e6 / requests.parse::<f64>()?)
+}

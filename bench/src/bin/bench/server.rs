@@ -1,0 +1,108 @@
+//! Building the servers, running them on their own core, and reading what they cost.
+
+use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use serde_json::Value;
+
+const SERVER_CORE: &str = "0";
+const LOAD_CORE: &str = "1";
+
+pub struct Programs {
+    pub ours: PathBuf,
+    pub rmcp: PathBuf,
+    pub floor: PathBuf,
+}
+
+impl Programs {
+    pub fn build() -> Result<Self> {
+        let here = Path::new(env!("CARGO_MANIFEST_DIR"));
+        Ok(Self {
+            ours: build(here, "bench-server")?,
+            rmcp: build(&here.join("peers"), "rmcp-server")?,
+            floor: build(&here.join("peers"), "floor-server")?,
+        })
+    }
+}
+
+fn build(package: &Path, binary: &str) -> Result<PathBuf> {
+    let cargo = Command::new(env!("CARGO"))
+        .args(["build", "--release", "--locked", "--message-format=json-render-diagnostics"])
+        .args(["--bin", binary])
+        .current_dir(package)
+        .stderr(Stdio::inherit())
+        .output()?;
+    ensure!(cargo.status.success(), "cannot build {binary}");
+    let mut messages = serde_json::Deserializer::from_slice(&cargo.stdout).into_iter::<Value>();
+    let executable =
+        messages.find_map(|message| Some(message.ok()?["executable"].as_str()?.into()));
+    executable.with_context(|| format!("cargo did not say where {binary} is"))
+}
+
+/// Keeps this process, and so wrk, off the server's core.
+pub fn pin_this_process() -> Result<()> {
+    let pid = std::process::id().to_string();
+    let taskset = Command::new("taskset").args(["-acp", LOAD_CORE, &pid]).output();
+    ensure!(
+        taskset.context("cannot run taskset")?.status.success(),
+        "the benchmark needs two cores"
+    );
+    Ok(())
+}
+
+/// A process that is killed when this is dropped.
+pub struct Running(pub Child);
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
+pub fn on_server_core(program: &Path) -> Command {
+    let mut command = Command::new("taskset");
+    command.args(["-c", SERVER_CORE]).arg(program).env_clear().env("RUST_LOG", "warn");
+    command
+}
+
+pub struct Server {
+    process: Running,
+    pub address: SocketAddr,
+}
+
+impl Server {
+    pub fn listen(program: &Path, argument: Option<&Path>) -> Result<Self> {
+        let address = TcpListener::bind("127.0.0.1:0")?.local_addr()?;
+        let mut command = on_server_core(program);
+        let process =
+            Running(command.args(argument).env("MCPBELT_LISTEN", address.to_string()).spawn()?);
+        for _ in 0..1000 {
+            if TcpStream::connect(address).is_ok() {
+                return Ok(Self { process, address });
+            }
+            std::thread::sleep(Duration::from_millis(5));
+        }
+        bail!("{} did not start listening", program.display())
+    }
+
+    /// The time that all its threads have spent on a CPU, the kernel's work for them included.
+    pub fn cpu_time(&self) -> Result<Duration> {
+        let mut nanos = 0;
+        for thread in std::fs::read_dir(format!("/proc/{}/task", self.process.0.id()))? {
+            let statistics = std::fs::read_to_string(thread?.path().join("schedstat"))?;
+            nanos += statistics.split(' ').next().unwrap_or_default().parse::<u64>()?;
+        }
+        Ok(Duration::from_nanos(nanos))
+    }
+
+    pub fn resident_mib(&self) -> Result<f64> {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.process.0.id()))?;
+        let line =
+            status.lines().find_map(|line| line.strip_prefix("VmRSS:")).context("no VmRSS")?;
+        Ok(line.trim_end_matches("kB").trim().parse::<f64>()? / 1024.0)
+    }
+}

@@ -1,0 +1,97 @@
+//! The requests that are measured, and how a right reply to each is known.
+
+use anyhow::{Result, ensure};
+use serde_json::{Value, json};
+
+const MORE_TOOLS: usize = 500;
+
+pub struct Workload {
+    pub name: &'static str,
+    pub connections: u32,
+    /// The server is started with [`more_tools`].
+    pub lists: bool,
+    pub request: Value,
+    /// The text of the result, for a call.
+    expected: Option<String>,
+}
+
+impl Workload {
+    pub fn all() -> [Self; 3] {
+        let text: String =
+            "Sphinx of black quartz, judge my vow. ".chars().cycle().take(64 * 1024).collect();
+        let echo = Self::call("`echo` of 64 KiB", "echo", json!({ "text": text }), text);
+        let request = request("tools/list", json!({}));
+        let list = Self {
+            name: "List of 502 tools",
+            connections: 16,
+            lists: true,
+            request,
+            expected: None,
+        };
+        [Self::add(), echo, list]
+    }
+
+    pub fn add() -> Self {
+        Self::call("`add`", "add", json!({"a": 20, "b": 22}), "42".into())
+    }
+
+    fn call(name: &'static str, tool: &str, arguments: Value, expected: String) -> Self {
+        let request = request("tools/call", json!({"name": tool, "arguments": arguments}));
+        Self { name, connections: 64, lists: false, request, expected: Some(expected) }
+    }
+
+    pub fn headers(&self) -> Vec<(&'static str, &str)> {
+        let mut headers = vec![
+            ("Content-Type", "application/json"),
+            ("Accept", "application/json, text/event-stream"),
+            ("MCP-Protocol-Version", "2026-07-28"),
+        ];
+        headers.extend(self.request["method"].as_str().map(|method| ("Mcp-Method", method)));
+        headers.extend(self.request["params"]["name"].as_str().map(|name| ("Mcp-Name", name)));
+        headers
+    }
+
+    pub fn check(&self, reply: &[u8]) -> Result<()> {
+        let result = &serde_json::from_slice::<Value>(reply)?["result"];
+        let is_right = match &self.expected {
+            Some(text) => result["content"][0]["text"] == *text && result["isError"] != true,
+            None => result["tools"].as_array().is_some_and(|tools| tools.len() == MORE_TOOLS + 2),
+        };
+        ensure!(is_right, "wrong reply to {}: {:.300}", self.name, String::from_utf8_lossy(reply));
+        Ok(())
+    }
+}
+
+fn request(method: &str, mut params: Value) -> Value {
+    params["_meta"] = json!({
+        "io.modelcontextprotocol/protocolVersion": "2026-07-28",
+        "io.modelcontextprotocol/clientInfo": {"name": "bench", "version": "1.0.0"},
+        "io.modelcontextprotocol/clientCapabilities": {},
+    });
+    json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params})
+}
+
+/// Definitions of about 750 bytes each, the size of an ordinary real tool.
+pub fn more_tools() -> Value {
+    let tool = |index| {
+        json!({
+            "name": format!("search_collection_{index:03}"),
+            "description": format!(
+                "Search collection {index} for records that match a query, and return them newest \
+                 first. Narrow the search by owner or by label, and page through it with a cursor."
+            ),
+            "inputSchema": {
+                "type": "object",
+                "properties": {
+                    "query": {"type": "string", "minLength": 1, "description": "Words that a record must contain"},
+                    "owner": {"type": "string", "description": "Only the records of this account"},
+                    "labels": {"type": "array", "items": {"type": "string"}, "description": "Only records with all of these labels"},
+                    "limit": {"type": "integer", "minimum": 1, "maximum": 100, "description": "How many records to return"},
+                    "cursor": {"type": "string", "description": "Where the last page ended"},
+                },
+                "required": ["query"],
+            },
+        })
+    };
+    (0..MORE_TOOLS).map(tool).collect()
+}

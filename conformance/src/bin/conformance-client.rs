@@ -1,0 +1,76 @@
+//! `conformance-client URL`: the client that the official suite drives. The suite names its
+//! scenario in `MCP_CONFORMANCE_SCENARIO`, and any calls to make in `MCP_CONFORMANCE_CONTEXT`.
+#![allow(deprecated, reason = "the suite also covers sampling and roots")]
+
+use std::env;
+
+use anyhow::{Context, Result, bail};
+use mcpbelt_client::protocol::{
+    CallToolParams, CreateMessageResult, ElicitParams, ElicitResult, Field, JsonObject, Role, Root,
+};
+use mcpbelt_client::{Client, Http, Question};
+use serde::Deserialize;
+use serde_json::json;
+
+#[tokio::main]
+async fn main() -> Result<()> {
+    let url = env::args().nth(1).context("usage: conformance-client URL")?;
+    let scenario = env::var("MCP_CONFORMANCE_SCENARIO").context("MCP_CONFORMANCE_SCENARIO")?;
+    let client = Client::builder()
+        .on_question(async |question| Ok(agree(&question)))
+        .on_sample(async |_| Ok(CreateMessageResult::new(Role::Assistant, "Yes.", "fixture")))
+        .roots([Root::new("file:///project")])
+        .connect(Http::new(url))
+        .await?;
+    let tools = client.tools().all().await?.items;
+
+    match scenario.as_str() {
+        "request-metadata" | "json-schema-ref-no-deref" => {}
+        "tools_call" => _ = client.call_tool("add_numbers", json!({"a": 2, "b": 3})).await?,
+        "sep-2322-client-request-state" | "http-invalid-tool-headers" => {
+            for tool in tools {
+                client.call_tool(&tool.name, json!({"region": "us-west1"})).await?;
+            }
+        }
+        "http-standard-headers" => use_everything(&client, &tools[0].name).await?,
+        "http-custom-headers" => {
+            let Calls { tool_calls } = serde_json::from_str(&env::var("MCP_CONFORMANCE_CONTEXT")?)?;
+            for call in tool_calls {
+                client.request(call).await?;
+            }
+        }
+        "json-schema-2020-12-preservation" => {
+            let focus = tools.iter().find(|tool| tool.name == "json_schema_2020_12_tool");
+            let schema = &focus.context("the tool is not listed")?.input_schema;
+            client.call_tool("json_schema_echo", json!({"schema": schema})).await?;
+        }
+        other => bail!("the scenario `{other}` is not implemented"),
+    }
+    Ok(())
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Calls {
+    tool_calls: Vec<CallToolParams>,
+}
+
+/// Accepts, and ticks every box.
+fn agree(question: &Question) -> ElicitResult {
+    let ElicitParams::Form(form) = &question.params else { return ElicitResult::accept() };
+    let boxes =
+        form.requested_schema.fields().filter(|(_, field)| matches!(field, Field::Boolean(_)));
+    ElicitResult::accept()
+        .content(JsonObject::from_iter(boxes.map(|(name, _)| (name.clone(), true.into()))))
+}
+
+async fn use_everything(client: &Client, tool: &str) -> Result<()> {
+    client.call_tool(tool, ()).await?;
+    for resource in client.resources().all().await?.items {
+        client.read_resource(&resource.uri).await?;
+    }
+    for prompt in client.prompts().all().await?.items {
+        client.get_prompt(&prompt.name, []).await?;
+    }
+    Ok(())
+}

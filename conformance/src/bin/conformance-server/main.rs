@@ -1,0 +1,17 @@
+//! The server that the official suite drives. Each scenario's description names what it needs.
+#![allow(deprecated, reason = "the suite also covers sampling, roots and logging")]
+
+mod media;
+mod prompts;
+mod questions;
+mod resources;
+mod tools;
+
+use mcpbelt_server::{Error, Server};
+
+#[tokio::main]
+async fn main() -> Result<(), Error> {
+    let server = Server::new("mcpbelt-conformance", env!("CARGO_PKG_VERSION")).logging();
+    let server = questions::add(tools::add(server)?)?;
+    prompts::add(resources::add(server)).run().await
+}

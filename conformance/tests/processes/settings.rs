@@ -1,0 +1,56 @@
+//! The `MCPBELT_*` variables, as an operator sets them.
+
+use serde_json::json;
+
+use crate::process::*;
+
+const OLD: &str = "an old secret of at least 32 characters";
+const NEW: &str = "a newer secret of at least 32 characters";
+
+#[test]
+fn a_setting_that_cannot_work_stops_the_server_and_is_named() {
+    let taken = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let taken = taken.local_addr().unwrap().to_string();
+    for (name, value, advice) in [
+        ("MCPBELT_SECRET", "hunter2", "32 or more"),
+        ("MCPBELT_LISTEN", "8000", "127.0.0.1:8000"),
+        ("MCPBELT_LISTEN", &taken, "in use"),
+        ("MCPBELT_PUBLIC_URL", "tools.example.com", "https://"),
+        ("MCPBELT_ALLOWED_ORIGINS", "*", "https://"),
+        ("MCPBELT_TRUST_PROXY", "maybe", "`true`"),
+        ("MCPBELT_ISSUER", "https://login.example.com", "cannot check access tokens"),
+    ] {
+        let mut server = Process::start(STRESS, &[], &[(name, value)]);
+        assert!(!server.exit_status().success(), "{name}");
+        let complaint = read_all(server.child.stderr.take().unwrap());
+        assert!(complaint.contains(name) && complaint.contains(advice), "{complaint}");
+        assert!(!complaint.contains("hunter2"));
+    }
+}
+
+#[test]
+fn another_process_takes_the_answer_through_a_key_rotation() {
+    let (first, asks) = Process::listen(STRESS, &[], &[("MCPBELT_SECRET", OLD)]);
+    let mut confirm = call(1, "confirm", json!({}));
+    confirm["params"]["requestState"] = post(&asks, &confirm)["result"]["requestState"].clone();
+    confirm["params"]["inputResponses"] = json!({"go": {"action": "accept"}});
+    drop(first);
+
+    let (_rotated, knows) =
+        Process::listen(STRESS, &[], &[("MCPBELT_SECRET", &format!("{NEW}, {OLD}\n"))]);
+    assert_eq!(text(&post(&knows, &confirm)), "Gone.");
+    let (_retired, forgot) = Process::listen(STRESS, &[], &[("MCPBELT_SECRET", NEW)]);
+    assert_eq!(post(&forgot, &confirm)["error"]["code"], -32602);
+}
+
+#[test]
+fn where_replicas_are_likely_only_questions_need_the_secret() {
+    for deployed in
+        [("AWS_LAMBDA_RUNTIME_API", "set"), ("MCPBELT_PUBLIC_URL", "https://example.com/mcp")]
+    {
+        let (_server, address) = Process::listen(STRESS, &[], &[deployed]);
+        let refusal = post(&address, &call(1, "confirm", json!({})));
+        assert!(refusal["error"]["message"].as_str().unwrap().contains("MCPBELT_SECRET"));
+        assert_eq!(text(&post(&address, &call(2, "fill", json!({"amount": 1})))), "x");
+    }
+}

@@ -1,0 +1,83 @@
+//! The official conformance suite. `conformance/run` installs it and runs these.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use serde_json::Value;
+
+use crate::process::Process;
+
+const REVISION: &str = "2026-07-28";
+
+/// The checks that may be skipped, since they are about messages that this revision does not have.
+const NOT_IN_THIS_REVISION: &[&str] =
+    &["ClientMcpMethodHeader_initialize", "ClientMcpMethodHeader_notifications_initialized"];
+
+fn suite() -> PathBuf {
+    let modules = std::env::var("MCPBELT_NODE_MODULES").expect("run this through conformance/run");
+    Path::new(&modules).join("@modelcontextprotocol/conformance")
+}
+
+/// The scenarios that the suite itself says the revision requires of a `server` or a `client`.
+fn required(side: &str) -> Vec<String> {
+    let yaml =
+        std::fs::read_to_string(suite().join(format!("requirements/{REVISION}.yaml"))).unwrap();
+    let section = yaml.lines().skip_while(|line| *line != format!("{side}:")).skip(1);
+    section.map_while(|line| line.strip_prefix("  - ")).map(str::to_owned).collect()
+}
+
+/// Runs each scenario and reads its checks. The suite's exit status is not enough: it also
+/// succeeds with warnings, and with a scenario that it skipped.
+fn pass_all(target: [&str; 3], scenarios: &[String]) {
+    let mut faults = Vec::new();
+    for scenario in scenarios {
+        let results = tempfile::tempdir().unwrap();
+        let mut command = Command::new("node");
+        command.arg(suite().join("dist/index.js")).args(target).env("HOME", results.path());
+        command
+            .args(["--scenario", scenario, "--spec-version", REVISION, "-o"])
+            .arg(results.path());
+        let run = command.output().unwrap();
+        let log = String::from_utf8_lossy(&run.stdout) + String::from_utf8_lossy(&run.stderr);
+        let mut folders = results.path().read_dir().unwrap().map(|entry| entry.unwrap().path());
+        let checks = folders.find_map(|folder| std::fs::read(folder.join("checks.json")).ok());
+        let checks: Vec<Value> = serde_json::from_slice(&checks.expect(&log)).unwrap();
+
+        // The suite adds `wire-schema-valid` to every scenario, even one that did nothing.
+        let counts =
+            |check: &&Value| check["status"] == "SUCCESS" && check["id"] != "wire-schema-valid";
+        let passed = checks.iter().filter(counts).count();
+        let is_fine = |check: &&Value| match check["status"].as_str() {
+            Some("SKIPPED") => NOT_IN_THIS_REVISION.iter().any(|name| check["name"] == *name),
+            status => matches!(status, Some("SUCCESS" | "INFO")),
+        };
+        let others: Vec<_> = checks.iter().filter(|check| !is_fine(check)).collect();
+        println!("{} {scenario}: {passed} checks passed, {} not", target[0], others.len());
+        if passed == 0 || !others.is_empty() || !run.status.success() {
+            faults.push(format!("{scenario}: {others:#?}\n{log}"));
+        }
+    }
+    assert!(faults.is_empty(), "{}", faults.join("\n"));
+}
+
+#[test]
+#[ignore = "needs Node 22 and the suite from npm: use conformance/run"]
+fn the_server_passes_without_warnings() {
+    let mut scenarios = required("server");
+    assert_eq!(scenarios.len(), 37);
+    let more =
+        ["json-schema-2020-12", "http-header-validation", "http-custom-header-server-validation"];
+    scenarios.extend(more.map(str::to_owned));
+    let (_server, address) = Process::listen(env!("CARGO_BIN_EXE_conformance-server"), &[], &[]);
+    pass_all(["server", "--url", &format!("http://{address}/mcp")], &scenarios);
+}
+
+#[test]
+#[ignore = "needs Node 22 and the suite from npm: use conformance/run"]
+fn the_client_passes_without_warnings() {
+    let mut scenarios = required("client");
+    scenarios.retain(|scenario| !scenario.starts_with("auth/"));
+    assert_eq!(scenarios.len(), 7);
+    scenarios.push("json-schema-2020-12-preservation".into());
+    pass_all(["client", "--command", env!("CARGO_BIN_EXE_conformance-client")], &scenarios);
+}

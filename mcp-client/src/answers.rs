@@ -1,0 +1,103 @@
+//! Answering the server's questions with the user's handlers.
+#![allow(deprecated, reason = "sampling and roots are deprecated, but have to work")]
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use mcpbelt_core::{
+    CreateMessageParams, CreateMessageResult, ElicitParams, ElicitResult, ElicitationCapability,
+    InputRequest, JsonObject, ListRootsResult, Root,
+};
+use serde_json::{Value, json};
+
+use crate::{BoxError, Builder, Error};
+
+/// A question for the user.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Question {
+    /// The server's name for it.
+    pub key: String,
+    /// A form to fill in, or a page to visit. A form without fields asks for a yes or a no.
+    pub params: ElicitParams,
+}
+
+type Handler<Q, A> = Arc<dyn Fn(Q) -> BoxFuture<'static, Result<A, BoxError>> + Send + Sync>;
+
+#[derive(Clone, Default)]
+pub(crate) struct Answerers {
+    user: Option<Handler<Question, ElicitResult>>,
+    model: Option<Handler<CreateMessageParams, CreateMessageResult>>,
+    roots: Option<Vec<Root>>,
+}
+
+impl Builder {
+    /// Puts the server's questions to `handler`, one at a time, and declares that the client can
+    /// show forms and URLs. An error from it ends the call with [`Error::Unanswered`].
+    ///
+    /// Show the user which server is asking, and open a URL only with their consent.
+    pub fn on_question<F>(mut self, handler: impl Fn(Question) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<ElicitResult, BoxError>> + Send + 'static,
+    {
+        let modes = ElicitationCapability::new().form(JsonObject::new()).url(JsonObject::new());
+        self.capabilities.elicitation = Some(modes);
+        self.answerers.user = Some(Arc::new(move |question| handler(question).boxed()));
+        self
+    }
+
+    /// Puts the server's questions for a model to `handler`, and declares sampling.
+    #[deprecated = "revision 2026-07-28 deprecates sampling"]
+    pub fn on_sample<F>(
+        mut self,
+        handler: impl Fn(CreateMessageParams) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<CreateMessageResult, BoxError>> + Send + 'static,
+    {
+        self.capabilities.sampling.get_or_insert_default();
+        self.answerers.model = Some(Arc::new(move |params| handler(params).boxed()));
+        self
+    }
+
+    /// Gives these roots to a server that asks, and declares that the client has roots.
+    #[deprecated = "revision 2026-07-28 deprecates roots: pass paths as arguments or settings"]
+    pub fn roots(mut self, roots: impl Into<Vec<Root>>) -> Self {
+        self.capabilities.roots.get_or_insert_default();
+        self.answerers.roots = Some(roots.into());
+        self
+    }
+}
+
+impl Answerers {
+    pub(crate) async fn answer_all(
+        &self,
+        questions: BTreeMap<String, InputRequest>,
+    ) -> Result<JsonObject, Error> {
+        let mut answers = JsonObject::new();
+        for (key, question) in questions {
+            match self.answer(&key, question).await {
+                Ok(answer) => answers.insert(key, answer),
+                Err(cause) => return Err(Error::Unanswered { key, cause }),
+            };
+        }
+        Ok(answers)
+    }
+
+    async fn answer(&self, key: &str, question: InputRequest) -> Result<Value, BoxError> {
+        Ok(match (question, self) {
+            (InputRequest::Elicit(request), Self { user: Some(ask), .. }) => {
+                json!(ask(Question { key: key.to_owned(), params: request.params }).await?)
+            }
+            (InputRequest::Sample(request), Self { model: Some(ask), .. }) => {
+                json!(ask(request.params).await?)
+            }
+            (InputRequest::Roots(_), Self { roots: Some(roots), .. }) => {
+                json!(ListRootsResult::new(roots.clone()))
+            }
+            _ => return Err("the client has no handler for its kind".into()),
+        })
+    }
+}

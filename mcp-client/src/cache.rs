@@ -1,0 +1,186 @@
+//! Results that may be used again, for as long and by whom the server said.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use mcpbelt_core::{CacheScope, JsonObject, RequestMeta, Ttl, is_cacheable};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio::time::Instant;
+
+use crate::lock;
+use crate::round::is_complete;
+
+/// However long a server says, nothing is kept for longer.
+const LONGEST_TTL: Duration = Duration::from_secs(24 * 60 * 60);
+
+/// Keeps lists and resources for their `ttlMs`.
+///
+/// Each client has its own unless it is given one. Clients that share one, and a URL, share the
+/// results whose `cacheScope` is `public`; a `private` result goes back only to the client that got
+/// it.
+#[derive(Clone)]
+pub struct Cache(Arc<Mutex<Entries>>);
+
+#[derive(Default)]
+struct Entries {
+    by_key: HashMap<Arc<Key>, Entry>,
+    /// The same keys, the first to expire first.
+    by_expiry: BTreeMap<Expiry, Arc<Key>>,
+    bytes: usize,
+    capacity: usize,
+    stored: u64,
+    /// Grows with every invalidation, so that a result that was overtaken by one is not kept.
+    generation: u64,
+}
+
+/// A time, and a number that tells equal times apart.
+type Expiry = (Instant, u64);
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Key {
+    server: Arc<str>,
+    method: String,
+    uri: Option<String>,
+    /// Everything else in the request that may shape the result.
+    request: String,
+    /// The client that a private result belongs to.
+    owner: Option<u64>,
+}
+
+struct Entry {
+    json: Arc<str>,
+    expiry: Expiry,
+}
+
+impl Cache {
+    /// A cache that holds up to this many bytes of results. With 0 it holds nothing.
+    pub fn new(capacity: usize) -> Self {
+        Self(Arc::new(Mutex::new(Entries { capacity, ..Entries::default() })))
+    }
+}
+
+impl Default for Cache {
+    /// A cache of 32 MiB.
+    fn default() -> Self {
+        Self::new(32 * 1024 * 1024)
+    }
+}
+
+impl Entries {
+    fn remove(&mut self, key: &Key) {
+        if let Some(entry) = self.by_key.remove(key) {
+            self.by_expiry.remove(&entry.expiry);
+            self.bytes -= key.request.len() + entry.json.len();
+        }
+    }
+
+    fn insert(&mut self, key: Key, json: Arc<str>, ttl: Duration) {
+        let (size, now) = (key.request.len() + json.len(), Instant::now());
+        if size > self.capacity {
+            return;
+        }
+        while let Some(((expires, _), first)) = self.by_expiry.first_key_value()
+            && (*expires <= now || self.bytes + size > self.capacity)
+        {
+            self.remove(&first.clone());
+        }
+        (self.bytes, self.stored) = (self.bytes + size, self.stored + 1);
+        let (key, expiry) = (Arc::new(key), (now + ttl.min(LONGEST_TTL), self.stored));
+        self.by_expiry.insert(expiry, key.clone());
+        self.by_key.insert(key, Entry { json, expiry });
+    }
+}
+
+/// One client's part of a cache.
+pub(crate) struct Shelf {
+    cache: Cache,
+    server: Arc<str>,
+    client: u64,
+}
+
+impl Shelf {
+    /// A server without a URL is reached by this client alone.
+    pub(crate) fn new(cache: Cache, url: Option<&str>) -> Self {
+        static CLIENTS: AtomicU64 = AtomicU64::new(0);
+        let client = CLIENTS.fetch_add(1, Ordering::Relaxed);
+        Self { cache, server: url.map_or_else(|| client.to_string().into(), Arc::from), client }
+    }
+
+    /// Where this request's result belongs, if it may be kept at all.
+    pub(crate) fn place(
+        &self,
+        method: &str,
+        params: &JsonObject,
+        meta: &RequestMeta,
+    ) -> Option<Place> {
+        let answers = params.contains_key("inputResponses") || params.contains_key("requestState");
+        if !is_cacheable(method) || answers {
+            return None;
+        }
+        let public = Key {
+            server: self.server.clone(),
+            method: method.to_owned(),
+            uri: params.get("uri").and_then(Value::as_str).map(str::to_owned),
+            request: json!([params, meta.client_capabilities, meta.extra]).to_string(),
+            owner: None,
+        };
+        let private = Key { owner: Some(self.client), ..public.clone() };
+        Some(Place {
+            cache: self.cache.clone(),
+            public,
+            private,
+            generation: lock(&self.cache.0).generation,
+        })
+    }
+
+    /// Drops a method's results: all of them, or those for one URI.
+    pub(crate) fn forget(&self, method: &str, uri: Option<&str>) {
+        let mut entries = lock(&self.cache.0);
+        entries.generation += 1;
+        let is_stale = |key: &&Arc<Key>| {
+            key.server == self.server
+                && key.method == method
+                && uri.is_none_or(|_| key.uri.as_deref() == uri)
+        };
+        let stale: Vec<_> = entries.by_key.keys().filter(is_stale).cloned().collect();
+        stale.iter().for_each(|key| entries.remove(key));
+    }
+}
+
+pub(crate) struct Place {
+    cache: Cache,
+    public: Key,
+    private: Key,
+    generation: u64,
+}
+
+impl Place {
+    pub(crate) fn get(&self) -> Option<JsonObject> {
+        let json = {
+            let entries = lock(&self.cache.0);
+            let mut found =
+                [&self.private, &self.public].into_iter().filter_map(|key| entries.by_key.get(key));
+            found.find(|entry| Instant::now() < entry.expiry.0)?.json.clone()
+        };
+        serde_json::from_str(&json).ok()
+    }
+
+    pub(crate) fn put(self, result: &JsonObject) {
+        let hint = |name| result.get(name).unwrap_or_default();
+        let ttl = Duration::from(Ttl::deserialize(hint("ttlMs")).unwrap_or_default());
+        let scope = CacheScope::deserialize(hint("cacheScope")).unwrap_or_default();
+        let keep = is_complete(result) && !ttl.is_zero();
+        let json = keep.then(|| serde_json::to_string(result).ok()).flatten();
+
+        let mut entries = lock(&self.cache.0);
+        entries.remove(&self.private);
+        entries.remove(&self.public);
+        if let Some(json) = json.filter(|_| entries.generation == self.generation) {
+            let key = if scope == CacheScope::Public { self.public } else { self.private };
+            entries.insert(key, json.into(), ttl);
+        }
+    }
+}

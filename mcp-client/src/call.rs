@@ -1,0 +1,170 @@
+//! A call: its options, and the loop that answers the server's questions until it is complete.
+
+use std::marker::PhantomData;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use mcpbelt_core::{
+    CallToolResult, InputRequired, JsonObject, LogLevel, Method, Notification, Outcome, Progress,
+    RequestMeta, ShapeError, from_object, from_value, to_object,
+};
+use serde::de::DeserializeOwned;
+
+use crate::Error;
+use crate::client::Connection;
+use crate::round::Round;
+
+/// A request that is sent when it is awaited, and cancelled when that future is dropped.
+///
+/// Awaiting it answers the server's questions with the client's handlers, round after round.
+#[must_use = "a call is not sent until it is awaited"]
+pub struct Call<R> {
+    round: Round,
+    /// Why the parameters cannot be sent, which is told when the call is awaited.
+    fault: Option<ShapeError>,
+    result: PhantomData<fn() -> R>,
+}
+
+impl<R: DeserializeOwned> Call<R> {
+    pub(crate) fn new(
+        connection: &Arc<Connection>,
+        method: &str,
+        params: Result<JsonObject, ShapeError>,
+    ) -> Self {
+        let (params, fault) = match params {
+            Ok(params) => (params, None),
+            Err(fault) => (JsonObject::new(), Some(fault)),
+        };
+        Self { round: Round::new(connection, method, params), fault, result: PhantomData }
+    }
+
+    pub(crate) fn typed<M: Method<Result = R>>(connection: &Arc<Connection>, params: M) -> Self {
+        Self::new(connection, M::NAME, to_object(params))
+    }
+
+    /// Gives each round this long, in place of the client's `silence` and `request_timeout`. The
+    /// time that your handlers take to answer questions does not count.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.round.timeout = Some(timeout);
+        self
+    }
+
+    /// Calls `report` with each report of progress.
+    pub fn on_progress(mut self, mut report: impl FnMut(&Progress) + Send + 'static) -> Self {
+        self.round.wants_progress = true;
+        self.observe(move |notification| {
+            if let Notification::Progress(progress) = notification {
+                report(progress);
+            }
+        })
+    }
+
+    /// Asks for log messages of `level` and above, and calls `log` with each.
+    ///
+    /// Over stdio a log message does not say which request it is about, so every call in flight
+    /// that asked for them gets it.
+    #[deprecated = "revision 2026-07-28 deprecates logging: read the server's stderr or traces"]
+    #[expect(deprecated)]
+    pub fn on_log(
+        mut self,
+        level: LogLevel,
+        mut log: impl FnMut(&mcpbelt_core::LogMessage) + Send + 'static,
+    ) -> Self {
+        self.round.meta.log_level = Some(level);
+        self.observe(move |notification| {
+            if let Notification::Log(message) = notification {
+                log(message);
+            }
+        })
+    }
+
+    fn observe(mut self, observer: impl FnMut(&Notification) + Send + 'static) -> Self {
+        self.round.observers.push(Box::new(observer));
+        self
+    }
+
+    /// Changes this request's `_meta`: its trace context, its capabilities, or keys of your own.
+    pub fn meta(mut self, change: impl FnOnce(&mut RequestMeta)) -> Self {
+        change(&mut self.round.meta);
+        self
+    }
+
+    /// Asks the server even if the cache holds a fresh result.
+    pub fn fresh(mut self) -> Self {
+        self.round.fresh = true;
+        self
+    }
+
+    /// Sends the request once, and returns the server's questions instead of answering them.
+    ///
+    /// To go on, send it again with `input_responses` and `request_state` in its parameters, by
+    /// way of [`Client::request`](crate::Client::request).
+    pub async fn round(mut self) -> Result<Outcome<R>, Error> {
+        self.next_round().await
+    }
+
+    async fn next_round(&mut self) -> Result<Outcome<R>, Error> {
+        if let Some(fault) = &self.fault {
+            return Err(Error::Invalid(format!("the arguments cannot be sent: {fault}")));
+        }
+        let result = self.round.send().await?;
+        from_object(result).map_err(|error| {
+            Error::protocol(format_args!(
+                "the result of `{}` is invalid: {error}",
+                self.round.method
+            ))
+        })
+    }
+
+    async fn finish(mut self) -> Result<R, Error> {
+        let connection = self.round.connection.clone();
+        for round in 0..=connection.limits.rounds {
+            let InputRequired { input_requests, request_state, .. } =
+                match self.next_round().await? {
+                    Outcome::Complete(result) => return Ok(result),
+                    Outcome::InputRequired(_) if round == connection.limits.rounds => break,
+                    Outcome::InputRequired(asked) => *asked,
+                    _ => return Err(Error::protocol("a result of a kind that was not asked for")),
+                };
+            let questions = input_requests.unwrap_or_default();
+            if questions.is_empty() {
+                // State without questions means "not yet": come back, a little later each time.
+                tokio::time::sleep(Duration::from_millis(50) * round as u32).await;
+            }
+            let answers = connection.answerers.answer_all(questions).await?;
+            let params = &mut self.round.params;
+            params.retain(|key, _| key != "inputResponses" && key != "requestState");
+            params.extend(request_state.map(|state| ("requestState".into(), state.into())));
+            if !answers.is_empty() {
+                params.insert("inputResponses".into(), answers.into());
+            }
+        }
+        Err(Error::Limit { name: "rounds", value: connection.limits.rounds })
+    }
+}
+
+impl<R: DeserializeOwned + Send + 'static> IntoFuture for Call<R> {
+    type Output = Result<R, Error>;
+    type IntoFuture = BoxFuture<'static, Result<R, Error>>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        Box::pin(self.finish())
+    }
+}
+
+impl Call<CallToolResult> {
+    /// Calls the tool and reads its `structuredContent` as a `T`. A failure that the tool reports
+    /// becomes [`Error::Tool`].
+    pub async fn structured<T: DeserializeOwned>(self) -> Result<T, Error> {
+        let result = self.await?;
+        if result.failed() {
+            return Err(Error::Tool(Box::new(result)));
+        }
+        let invalid =
+            |problem| Error::Invalid(format!("the tool's result cannot be read: {problem}"));
+        let value =
+            result.structured_content.ok_or_else(|| invalid("it is not structured".into()))?;
+        from_value(value).map_err(|error| invalid(error.to_string()))
+    }
+}

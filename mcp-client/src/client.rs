@@ -1,0 +1,140 @@
+//! The client, with a method for each of the protocol's.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+
+use mcpbelt_core::{
+    CallToolParams, CallToolResult, CompleteParams, CompleteResult, CompletionArgument,
+    DiscoverResult, GetPromptParams, GetPromptResult, Implementation, JsonObject, Method, Prompt,
+    ReadResourceParams, ReadResourceResult, Reference, RequestMeta, Resource, ResourceTemplate,
+    Tool, to_object,
+};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::answers::Answerers;
+use crate::cache::Shelf;
+use crate::tools::KnownTools;
+use crate::transport::Wire;
+use crate::{Builder, Call, Error, Limits, Pages, Transport};
+
+/// A connection to one server. A clone is cheap, and any number of requests may be in flight.
+#[derive(Clone)]
+pub struct Client {
+    pub(crate) connection: Arc<Connection>,
+    pub(crate) server: Arc<DiscoverResult>,
+}
+
+pub(crate) struct Connection {
+    pub(crate) wire: Box<dyn Wire>,
+    /// What every request's `_meta` starts from.
+    pub(crate) meta: RequestMeta,
+    pub(crate) limits: Limits,
+    pub(crate) answerers: Answerers,
+    pub(crate) cache: Shelf,
+    pub(crate) tools: KnownTools,
+    pub(crate) next_id: AtomicU64,
+}
+
+impl Client {
+    /// Connects with the default settings, and no handler for questions.
+    pub async fn connect(transport: impl Into<Transport>) -> Result<Self, Error> {
+        Self::builder().connect(transport).await
+    }
+
+    /// Begins a client with settings of your own.
+    pub fn builder() -> Builder {
+        Builder::default()
+    }
+
+    /// What the server said of itself when the client connected.
+    pub fn server(&self) -> &DiscoverResult {
+        &self.server
+    }
+
+    /// The name and version that the server gave. They are not verified.
+    pub fn server_info(&self) -> Option<&Implementation> {
+        self.server.meta.as_ref()?.server_info.as_ref()
+    }
+
+    /// Lists the tools.
+    pub fn tools(&self) -> Pages<Tool> {
+        Pages::new(&self.connection, None)
+    }
+
+    /// Lists the prompts.
+    pub fn prompts(&self) -> Pages<Prompt> {
+        Pages::new(&self.connection, None)
+    }
+
+    /// Lists the resources.
+    pub fn resources(&self) -> Pages<Resource> {
+        Pages::new(&self.connection, None)
+    }
+
+    /// Lists the resource templates.
+    pub fn resource_templates(&self) -> Pages<ResourceTemplate> {
+        Pages::new(&self.connection, None)
+    }
+
+    /// Calls a tool. `arguments` is anything that serializes as an object, or `()`.
+    ///
+    /// A failure that the tool itself reports is `Ok`, with [`failed`](CallToolResult::failed) true.
+    pub fn call_tool(&self, name: &str, arguments: impl Serialize) -> Call<CallToolResult> {
+        let params = to_object(arguments).map(|arguments| {
+            JsonObject::from_iter([
+                ("name".into(), name.into()),
+                ("arguments".into(), arguments.into()),
+            ])
+        });
+        Call::new(&self.connection, CallToolParams::NAME, params)
+    }
+
+    /// Reads a resource.
+    pub fn read_resource(&self, uri: &str) -> Call<ReadResourceResult> {
+        self.request(ReadResourceParams::new(uri))
+    }
+
+    /// Fills in a prompt: `get_prompt("review", [("language", "Rust")])`.
+    pub fn get_prompt<'a>(
+        &self,
+        name: &str,
+        arguments: impl IntoIterator<Item = (&'a str, &'a str)>,
+    ) -> Call<GetPromptResult> {
+        let arguments = arguments.into_iter().map(|(name, value)| (name.into(), value.into()));
+        self.request(GetPromptParams::new(name).arguments(BTreeMap::from_iter(arguments)))
+    }
+
+    /// Asks for values of a prompt's or a template's `argument` that go on from `typed`.
+    pub fn complete(&self, of: Reference, argument: &str, typed: &str) -> Call<CompleteResult> {
+        self.request(CompleteParams::new(of, CompletionArgument::new(argument, typed)))
+    }
+
+    /// Sends any request that has a type, the protocol's or your own.
+    pub fn request<M: Method>(&self, params: M) -> Call<M::Result> {
+        Call::typed(&self.connection, params)
+    }
+
+    /// Sends a request by its method's name.
+    pub fn request_by_name<R: DeserializeOwned>(
+        &self,
+        method: &str,
+        params: impl Serialize,
+    ) -> Call<R> {
+        Call::new(&self.connection, method, to_object(params))
+    }
+
+    /// Ends a child process and waits for that. Dropping the last clone ends it without waiting.
+    pub async fn close(self) {
+        self.connection.wire.close().await;
+    }
+}
+
+impl fmt::Debug for Client {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let server = self.server_info().map(|server| &server.name);
+        f.debug_struct("Client").field("server", &server).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,99 @@
+//! Why a request came to nothing.
+
+use std::fmt::Write;
+use std::time::Duration;
+
+use http::StatusCode;
+use mcpbelt_core::{CallToolResult, ErrorCode, RpcError};
+
+/// Any error, as a handler of yours may return it.
+pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
+
+/// Why a request came to nothing.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The server answered with a protocol error.
+    #[error("{error}{}", with_status(*.status))]
+    Rpc {
+        /// Its code, message and data.
+        error: Box<RpcError>,
+        /// The status that it came with, over HTTP.
+        status: Option<StatusCode>,
+    },
+    /// The server, or something in front of it, refused without speaking MCP.
+    #[error("the server answered HTTP {status}: {body}")]
+    Http {
+        /// The status.
+        status: StatusCode,
+        /// The beginning of the body.
+        body: String,
+    },
+    /// The server could not be reached, or went away. A request that was sent may have run.
+    #[error("{0}")]
+    Connection(String),
+    /// The server sent something that the protocol does not allow.
+    #[error("the server broke the protocol: {0}")]
+    Protocol(String),
+    /// The server took too long, and the request was cancelled. It may have run.
+    #[error("`{method}` got no reply in {after:?} and was cancelled")]
+    Timeout {
+        /// The request's method.
+        method: String,
+        /// The time that ran out.
+        after: Duration,
+    },
+    /// The server went past one of the client's [`Limits`](crate::Limits).
+    #[error("the server went past the client's limit `{name}` of {value}")]
+    Limit {
+        /// The limit's field.
+        name: &'static str,
+        /// Its value.
+        value: usize,
+    },
+    /// The server asked a question, and its handler failed or is not set.
+    #[error("the question `{key}` was not answered: {cause}")]
+    Unanswered {
+        /// The question's key.
+        key: String,
+        /// What the handler returned.
+        cause: BoxError,
+    },
+    /// A tool reported a failure where a typed result was wanted.
+    #[error("the tool failed: {}", .0.text())]
+    Tool(Box<CallToolResult>),
+    /// A setting, an argument or a type on this side cannot work.
+    #[error("{0}")]
+    Invalid(String),
+}
+
+fn with_status(status: Option<StatusCode>) -> String {
+    status.filter(|status| !status.is_success()).map(|s| format!(", HTTP {s}")).unwrap_or_default()
+}
+
+impl Error {
+    /// The code, if the server answered with a protocol error.
+    pub fn code(&self) -> Option<ErrorCode> {
+        match self {
+            Self::Rpc { error, .. } => Some(error.code),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn protocol(problem: impl ToString) -> Self {
+        Self::Protocol(problem.to_string())
+    }
+
+    pub(crate) fn connection(what: impl Into<String>, cause: &dyn std::error::Error) -> Self {
+        Self::Connection(explain(what, cause))
+    }
+}
+
+/// The telling part of a network error is usually its innermost cause, so all are shown.
+pub(crate) fn explain(what: impl Into<String>, cause: &dyn std::error::Error) -> String {
+    let mut text = what.into();
+    for cause in std::iter::successors(Some(cause), |&cause| cause.source()) {
+        let _ = write!(text, ": {cause}");
+    }
+    text
+}

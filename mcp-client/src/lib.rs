@@ -1,0 +1,60 @@
+//! A client for the Model Context Protocol, revision 2026-07-28.
+//!
+//! It reaches a server at a URL ([`Http`]), as a child process ([`Stdio`]), or in memory
+//! ([`InMemory`]), which is how to test a server of your own without a port:
+//!
+//! ```
+//! use mcpbelt_client::protocol::ElicitResult;
+//! use mcpbelt_client::{Client, InMemory};
+//! use mcpbelt_server::{Context, Server, Tool, ToolError};
+//!
+//! async fn launch(cx: Context) -> Result<&'static str, ToolError> {
+//!     cx.confirm("go", "Launch?").await?;
+//!     Ok("Launched.")
+//! }
+//!
+//! # #[tokio::main] async fn main() -> Result<(), mcpbelt_client::Error> {
+//! let server = Server::new("pad", "1.0.0").tool(Tool::new("launch", "Lift off", launch));
+//! let client = Client::builder()
+//!     .on_question(|_| async { Ok(ElicitResult::accept()) })
+//!     .connect(InMemory::new(server.into_service()))
+//!     .await?;
+//! assert_eq!(client.call_tool("launch", ()).await?.text(), "Launched.");
+//! # Ok(()) }
+//! ```
+
+mod answers;
+mod builder;
+mod cache;
+mod call;
+mod client;
+mod error;
+mod limits;
+mod listen;
+mod pages;
+mod round;
+mod tools;
+mod transport;
+
+/// The protocol's wire types.
+pub use mcpbelt_core as protocol;
+
+pub use self::answers::Question;
+pub use self::builder::Builder;
+pub use self::cache::Cache;
+pub use self::call::Call;
+pub use self::client::Client;
+pub use self::error::{BoxError, Error};
+pub use self::limits::Limits;
+pub use self::listen::Subscription;
+pub use self::pages::{Page, Pages, Skipped};
+#[cfg(feature = "http")]
+pub use self::transport::Http;
+#[cfg(feature = "stdio")]
+pub use self::transport::Stdio;
+pub use self::transport::{InMemory, Transport};
+
+/// Locks a mutex. No user code runs under our locks, so a poisoned one still holds sound data.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -1,0 +1,39 @@
+//! The bounds on what a server may cost its client. `docs/limits.md` lists them.
+
+use std::time::Duration;
+
+/// The bounds on what a server may cost its client. Change them with [`Builder::limits`].
+///
+/// [`Builder::limits`]: crate::Builder::limits
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Limits {
+    /// How long a request may go without a reply or a report of progress. 60 seconds.
+    pub silence: Duration,
+    /// How long one round of a request may take, whatever its progress. 1 hour.
+    pub request_timeout: Duration,
+    /// The size of one message. 64 MiB.
+    pub message_bytes: usize,
+    /// Rounds of questions in one call. 32.
+    pub rounds: usize,
+    /// Pages of one list. 1,000.
+    pub pages: usize,
+    /// Items of one list. 100,000.
+    pub items: usize,
+    /// Notifications of one request that wait to be read, over stdio. 1,024.
+    pub queued_notifications: usize,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            silence: Duration::from_secs(60),
+            request_timeout: Duration::from_secs(60 * 60),
+            message_bytes: 64 * 1024 * 1024,
+            rounds: 32,
+            pages: 1_000,
+            items: 100_000,
+            queued_notifications: 1_024,
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! `subscriptions/listen`: hearing of changes, and dropping what they make stale.
+
+use std::pin::Pin;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use futures_util::stream::{self, BoxStream};
+use futures_util::{Stream, StreamExt};
+use http::HeaderMap;
+use mcpbelt_core::{
+    Acknowledged, ListenParams, Message, Method, Notification, SubscriptionFilter, to_object,
+};
+use tokio::time::Instant;
+
+use crate::client::Connection;
+use crate::round::Round;
+use crate::transport::Incoming;
+use crate::{Client, Error};
+
+/// A server that ends each subscription at once is not asked again more often than this.
+const REOPEN_PAUSE: Duration = Duration::from_secs(1);
+
+/// A stream of changes. Dropping it ends the subscription.
+///
+/// Reading a change also drops what it makes stale from the cache. When the server ends the stream
+/// on purpose, as it may after a while, another is opened and [`Notification::Acknowledged`] is
+/// yielded: changes in between were missed, so read again what you follow. The stream ends after an
+/// error, or at once if the server announces nothing of what was asked for.
+pub struct Subscription {
+    honoured: SubscriptionFilter,
+    changes: BoxStream<'static, Result<Notification, Error>>,
+}
+
+impl Subscription {
+    /// The part of the filter that the server agreed to.
+    pub fn honoured(&self) -> &SubscriptionFilter {
+        &self.honoured
+    }
+}
+
+impl Stream for Subscription {
+    type Item = Result<Notification, Error>;
+
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        self.changes.poll_next_unpin(cx)
+    }
+}
+
+impl Client {
+    /// Subscribes to changes. It returns once the server has acknowledged, so that no later change
+    /// is missed.
+    pub async fn listen(&self, filter: SubscriptionFilter) -> Result<Subscription, Error> {
+        let params =
+            to_object(ListenParams::new(filter)).map_err(|e| Error::Invalid(e.to_string()))?;
+        let (listening, acknowledged) =
+            Listening::open(Round::new(&self.connection, ListenParams::NAME, params)).await?;
+        let honoured = acknowledged.notifications;
+        let changes = stream::try_unfold(listening, Listening::next).boxed();
+        Ok(Subscription { honoured, changes })
+    }
+}
+
+struct Listening {
+    round: Round,
+    incoming: Incoming,
+    opened: Instant,
+    can_fire: bool,
+}
+
+impl Listening {
+    async fn open(mut round: Round) -> Result<(Self, Acknowledged), Error> {
+        let mut incoming = round.open(&HeaderMap::new());
+        match round.next(&mut incoming).await? {
+            Message::Notification(Notification::Acknowledged(acknowledged)) => {
+                round.connection.forget_all_of(&acknowledged.notifications);
+                let can_fire = !acknowledged.notifications.is_empty();
+                Ok((Self { round, incoming, opened: Instant::now(), can_fire }, acknowledged))
+            }
+            Message::Response(mcpbelt_core::Response { result: Err(error), .. }) => {
+                Err(Error::Rpc { error: Box::new(error), status: None })
+            }
+            _ => Err(Error::protocol("a subscription must begin with its acknowledgement")),
+        }
+    }
+
+    async fn next(mut self) -> Result<Option<(Notification, Self)>, Error> {
+        if !self.can_fire {
+            return Ok(None);
+        }
+        match self.incoming.next().await.ok_or_else(|| self.round.cut_short())?? {
+            Message::Notification(Notification::Cancelled(_)) => {}
+            Message::Notification(change) => {
+                self.round.connection.forget_what_changed(&change);
+                return Ok(Some((change, self)));
+            }
+            Message::Response(response) => {
+                response
+                    .result
+                    .map_err(|error| Error::Rpc { error: Box::new(error), status: None })?;
+            }
+            Message::Request(_) => return Err(Error::protocol("it sent a request of its own")),
+        }
+        tokio::time::sleep_until(self.opened + REOPEN_PAUSE).await;
+        let (reopened, acknowledged) = Self::open(self.round).await?;
+        Ok(Some((Notification::Acknowledged(acknowledged), reopened)))
+    }
+}
+
+impl Connection {
+    fn forget_what_changed(&self, change: &Notification) {
+        let filter = SubscriptionFilter::new();
+        self.forget_all_of(&match change {
+            Notification::ToolsChanged(_) => filter.tools_list_changed(true),
+            Notification::PromptsChanged(_) => filter.prompts_list_changed(true),
+            Notification::ResourcesChanged(_) => filter.resources_list_changed(true),
+            Notification::ResourceUpdated(one) => filter.resource_subscriptions([one.uri.clone()]),
+            _ => return,
+        });
+    }
+
+    fn forget_all_of(&self, filter: &SubscriptionFilter) {
+        if filter.tools_list_changed == Some(true) {
+            self.cache.forget("tools/list", None);
+            self.tools.forget();
+        }
+        if filter.prompts_list_changed == Some(true) {
+            self.cache.forget("prompts/list", None);
+        }
+        if filter.resources_list_changed == Some(true) {
+            self.cache.forget("resources/list", None);
+            self.cache.forget("resources/templates/list", None);
+        }
+        for uri in filter.resource_subscriptions.iter().flatten() {
+            self.cache.forget("resources/read", Some(uri));
+        }
+    }
+}

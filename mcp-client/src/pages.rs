@@ -1,0 +1,203 @@
+//! Lists, as streams of pages.
+
+use std::collections::HashSet;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use futures_util::stream::{self, BoxStream};
+use futures_util::{Stream, StreamExt, TryStreamExt};
+use mcpbelt_core::{JsonObject, Prompt, Resource, ResourceTemplate, Tool, excerpt, from_value};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::Error;
+use crate::client::Connection;
+use crate::round::Round;
+
+/// A list, as a stream of [`Page`]s that are fetched as they are read.
+#[must_use = "nothing is fetched until the stream is read"]
+pub struct Pages<T>(BoxStream<'static, Result<Page<T>, Error>>);
+
+/// Part of a list, or all of it.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Page<T> {
+    /// The items, without any that an earlier page had.
+    pub items: Vec<T>,
+    /// The items that could not be used. One bad item never hides the others.
+    pub skipped: Vec<Skipped>,
+}
+
+/// An item that was left out of a list.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Skipped {
+    /// Its name or URI, if it had one.
+    pub name: String,
+    /// What is wrong with it.
+    pub reason: String,
+}
+
+impl<T> Pages<T> {
+    /// Fetches every page, and joins them.
+    pub async fn all(mut self) -> Result<Page<T>, Error> {
+        let mut all = Page { items: Vec::new(), skipped: Vec::new() };
+        while let Some(page) = self.try_next().await? {
+            all.items.extend(page.items);
+            all.skipped.extend(page.skipped);
+        }
+        Ok(all)
+    }
+
+    /// The items one by one.
+    pub fn items(self) -> impl Stream<Item = Result<T, Error>> + Unpin {
+        self.map_ok(|page| stream::iter(page.items).map(Ok)).try_flatten()
+    }
+
+    pub(crate) fn new(connection: &Arc<Connection>, timeout: Option<Duration>) -> Self
+    where
+        T: Listed,
+    {
+        let (cursors, keys) = Default::default();
+        let walk = Walk {
+            connection: connection.clone(),
+            timeout,
+            next: Some(None),
+            cursors,
+            keys,
+            items: 0,
+        };
+        let pages = stream::try_unfold(walk, |mut walk| async move {
+            let Some(cursor) = walk.next.take() else { return Ok(None) };
+            match walk.fetch(cursor).await {
+                Ok(page) => Ok(Some((page, walk))),
+                Err(error) => {
+                    // The pages before may hold a cursor that the server no longer knows.
+                    walk.connection.cache.forget(T::METHOD, None);
+                    Err(error)
+                }
+            }
+        });
+        Self(pages.boxed())
+    }
+}
+
+impl<T> Stream for Pages<T> {
+    type Item = Result<Page<T>, Error>;
+
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        self.0.poll_next_unpin(cx)
+    }
+}
+
+/// Something that a server lists.
+pub(crate) trait Listed: DeserializeOwned + Send + 'static {
+    const METHOD: &str;
+    /// The result's field that holds the items.
+    const FIELD: &str;
+    /// The item's field that tells it from the others.
+    const KEY: &str;
+
+    fn admit(&self, _: &Connection) -> Result<(), String> {
+        Ok(())
+    }
+}
+
+impl Listed for Tool {
+    const METHOD: &str = "tools/list";
+    const FIELD: &str = "tools";
+    const KEY: &str = "name";
+
+    fn admit(&self, connection: &Connection) -> Result<(), String> {
+        connection.tools.learn(self, connection.wire.has_headers())
+    }
+}
+
+impl Listed for Prompt {
+    const METHOD: &str = "prompts/list";
+    const FIELD: &str = "prompts";
+    const KEY: &str = "name";
+}
+
+impl Listed for Resource {
+    const METHOD: &str = "resources/list";
+    const FIELD: &str = "resources";
+    const KEY: &str = "uri";
+}
+
+impl Listed for ResourceTemplate {
+    const METHOD: &str = "resources/templates/list";
+    const FIELD: &str = "resourceTemplates";
+    const KEY: &str = "uriTemplate";
+}
+
+struct Walk {
+    connection: Arc<Connection>,
+    timeout: Option<Duration>,
+    /// `None` after the last page, and `Some(None)` before the first.
+    next: Option<Option<String>>,
+    cursors: HashSet<String>,
+    keys: HashSet<String>,
+    items: usize,
+}
+
+impl Walk {
+    async fn fetch<T: Listed>(&mut self, cursor: Option<String>) -> Result<Page<T>, Error> {
+        let limits = &self.connection.limits;
+        if cursor.as_ref().is_some_and(|cursor| !self.cursors.insert(cursor.clone())) {
+            return Err(Error::protocol(format_args!(
+                "`{}` gave the same cursor twice",
+                T::METHOD
+            )));
+        }
+        if self.cursors.len() >= limits.pages {
+            return Err(Error::Limit { name: "pages", value: limits.pages });
+        }
+        let params = JsonObject::from_iter(cursor.map(|cursor| ("cursor".into(), cursor.into())));
+        let mut round = Round::new(&self.connection, T::METHOD, params);
+        round.timeout = self.timeout;
+        let mut result = round.send().await?;
+
+        let invalid =
+            |problem| Error::protocol(format_args!("the result of `{}` {problem}", T::METHOD));
+        let items = match result.remove(T::FIELD) {
+            Some(Value::Array(items)) => items,
+            // Go writes an empty list like this.
+            Some(Value::Null) => Vec::new(),
+            _ => return Err(invalid(format!("has no array `{}`", T::FIELD))),
+        };
+        let cursor: Option<String> = from_value(result.remove("nextCursor").unwrap_or_default())
+            .map_err(|error| invalid(format!("has a bad `nextCursor`: {error}")))?;
+        self.next = cursor.map(Some);
+        self.items += items.len();
+        if self.items > limits.items {
+            return Err(Error::Limit { name: "items", value: limits.items });
+        }
+        Ok(self.read(items))
+    }
+
+    fn read<T: Listed>(&mut self, items: Vec<Value>) -> Page<T> {
+        let mut page = Page { items: Vec::with_capacity(items.len()), skipped: Vec::new() };
+        for item in items {
+            let key = item[T::KEY].as_str().unwrap_or_default().to_owned();
+            if self.keys.contains(&key) {
+                continue;
+            }
+            let item = from_value::<T>(item).map_err(|error| error.to_string());
+            match item.and_then(|item| item.admit(&self.connection).map(|()| item)) {
+                Ok(item) => {
+                    self.keys.insert(key);
+                    page.items.push(item);
+                }
+                Err(reason) => {
+                    let name = excerpt(&key, 200).into_owned();
+                    tracing::warn!("`{name}` is left out of {}: {reason}", T::METHOD);
+                    page.skipped.push(Skipped { name, reason });
+                }
+            }
+        }
+        page
+    }
+}

@@ -1,0 +1,133 @@
+//! One round of a request: through the cache, onto the wire, and back within its time.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use http::HeaderMap;
+use mcpbelt_core::{
+    CallToolParams, ErrorCode, JsonObject, Message, Method, Notification, PROTOCOL_VERSION,
+    Request, RequestMeta,
+};
+use tokio::time::timeout;
+
+use crate::Error;
+use crate::client::Connection;
+use crate::transport::Incoming;
+
+type Observer = Box<dyn FnMut(&Notification) + Send>;
+
+pub(crate) struct Round {
+    pub(crate) connection: Arc<Connection>,
+    pub(crate) method: String,
+    pub(crate) params: JsonObject,
+    pub(crate) meta: RequestMeta,
+    pub(crate) timeout: Option<Duration>,
+    pub(crate) wants_progress: bool,
+    pub(crate) observers: Vec<Observer>,
+    pub(crate) fresh: bool,
+}
+
+impl Round {
+    pub(crate) fn new(connection: &Arc<Connection>, method: &str, params: JsonObject) -> Self {
+        Self {
+            connection: connection.clone(),
+            method: method.to_owned(),
+            params,
+            meta: connection.meta.clone(),
+            timeout: None,
+            // Progress keeps a long tool from timing out, whether or not anyone watches it.
+            wants_progress: method == CallToolParams::NAME,
+            observers: Vec::new(),
+            fresh: false,
+        }
+    }
+
+    pub(crate) async fn send(&mut self) -> Result<JsonObject, Error> {
+        if self.method == CallToolParams::NAME {
+            return self.call_tool().await;
+        }
+        let Some(place) = self.connection.cache.place(&self.method, &self.params, &self.meta)
+        else {
+            return self.exchange(&HeaderMap::new()).await;
+        };
+        if let Some(result) = place.get().filter(|_| !self.fresh) {
+            return Ok(result);
+        }
+        self.exchange(&HeaderMap::new()).await.inspect(|result| place.put(result))
+    }
+
+    pub(crate) async fn exchange(&mut self, mirrored: &HeaderMap) -> Result<JsonObject, Error> {
+        let after = self.timeout.unwrap_or(self.connection.limits.request_timeout);
+        let attempts = async {
+            match self.attempt(mirrored).await {
+                // A server that refuses a version and yet lists it is replicas being updated.
+                Err(error) if offers_our_version(&error) => self.attempt(mirrored).await,
+                outcome => outcome,
+            }
+        };
+        let outcome = timeout(after, attempts).await;
+        outcome.map_err(|_| Error::Timeout { method: self.method.clone(), after })?
+    }
+
+    async fn attempt(&mut self, mirrored: &HeaderMap) -> Result<JsonObject, Error> {
+        let mut incoming = self.open(mirrored);
+        loop {
+            match self.next(&mut incoming).await? {
+                Message::Response(response) => {
+                    return response
+                        .result
+                        .map_err(|e| Error::Rpc { error: Box::new(e), status: None });
+                }
+                Message::Notification(notification) => {
+                    self.observers.iter_mut().for_each(|observer| observer(&notification));
+                }
+                Message::Request(_) => return Err(Error::protocol("it sent a request of its own")),
+            }
+        }
+    }
+
+    /// Sends the request under a new id. Dropping the stream cancels it.
+    pub(crate) fn open(&self, mirrored: &HeaderMap) -> Incoming {
+        let id = self.connection.next_id.fetch_add(1, Ordering::Relaxed);
+        let mut meta = self.meta.clone();
+        meta.progress_token = self.wants_progress.then(|| id.into());
+        let request = Request {
+            id: id.into(),
+            method: self.method.clone(),
+            meta,
+            params: self.params.clone(),
+        };
+        self.connection.wire.send(&request, mirrored)
+    }
+
+    /// The next message about the request, unless the server is silent for too long.
+    pub(crate) async fn next(&mut self, incoming: &mut Incoming) -> Result<Message, Error> {
+        let after = self.timeout.unwrap_or(self.connection.limits.silence);
+        match timeout(after, incoming.next()).await {
+            Ok(message) => message.unwrap_or_else(|| Err(self.cut_short())),
+            Err(_) => Err(Error::Timeout { method: self.method.clone(), after }),
+        }
+    }
+
+    pub(crate) fn cut_short(&self) -> Error {
+        Error::Connection(format!(
+            "the server's stream ended before the reply to `{}`",
+            self.method
+        ))
+    }
+}
+
+fn offers_our_version(error: &Error) -> bool {
+    let Error::Rpc { error, .. } = error else { return false };
+    let supported = error.data.as_ref().and_then(|data| data["supported"].as_array());
+    error.code == ErrorCode::UNSUPPORTED_VERSION
+        && supported
+            .is_some_and(|versions| versions.iter().any(|version| version == PROTOCOL_VERSION))
+}
+
+/// Whether a result is the last of its request.
+pub(crate) fn is_complete(result: &JsonObject) -> bool {
+    result.get("resultType").is_none_or(|kind| kind.is_null() || kind == "complete")
+}

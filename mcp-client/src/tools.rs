@@ -1,0 +1,122 @@
+//! What a call has to know of its tool's definition: which arguments to mirror into headers, and
+//! the schema of the result.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, OnceLock};
+
+use http::HeaderMap;
+use mcpbelt_core::headers::ParamHeaders;
+use mcpbelt_core::schema::{InvalidSchema, Validator};
+use mcpbelt_core::{ErrorCode, JsonObject, Tool};
+use serde_json::Value;
+
+use crate::round::{Round, is_complete};
+use crate::{Error, Pages, lock};
+
+/// The tools as they were last listed. They outlive the list's TTL: a stale one costs a refusal
+/// and one more listing, where forgetting would cost a listing for every call.
+#[derive(Default)]
+pub(crate) struct KnownTools {
+    by_name: Mutex<HashMap<String, Arc<Known>>>,
+    /// Held while listing, so that many first calls share one listing.
+    listing: tokio::sync::Mutex<()>,
+}
+
+#[derive(Default)]
+struct Known {
+    mirrored: ParamHeaders,
+    output_schema: Option<Value>,
+    validator: OnceLock<Result<Validator, InvalidSchema>>,
+}
+
+impl KnownTools {
+    /// Remembers a listed tool, or says why it has to be left out of the list.
+    pub(crate) fn learn(&self, tool: &Tool, over_http: bool) -> Result<(), String> {
+        if tool.input_schema.get("type").is_some_and(|kind| kind != "object") {
+            return Err("its input schema is not that of an object".into());
+        }
+        let mirrored = if over_http {
+            ParamHeaders::from_schema(&tool.input_schema).map_err(|error| error.to_string())?
+        } else {
+            ParamHeaders::default()
+        };
+        let output_schema = tool.output_schema.clone().map(Value::Object);
+        let known = Known { mirrored, output_schema, validator: OnceLock::new() };
+        lock(&self.by_name).insert(tool.name.clone(), Arc::new(known));
+        Ok(())
+    }
+
+    pub(crate) fn forget(&self) {
+        lock(&self.by_name).clear();
+    }
+
+    fn get(&self, name: &str) -> Option<Arc<Known>> {
+        lock(&self.by_name).get(name).cloned()
+    }
+}
+
+impl Known {
+    fn check_output(&self, result: &JsonObject) -> Result<(), String> {
+        let succeeded =
+            is_complete(result) && result.get("isError").is_none_or(|flag| flag != true);
+        let Some(schema) = self.output_schema.as_ref().filter(|_| succeeded) else { return Ok(()) };
+        // The tool has already run, and a schema that we cannot read is no reason to lose its work.
+        let compile = || {
+            Validator::new(schema)
+                .inspect_err(|e| tracing::warn!("an output schema is not checked: {e}"))
+        };
+        let Ok(validator) = self.validator.get_or_init(compile) else { return Ok(()) };
+        let value = result.get("structuredContent").ok_or("it has no structuredContent")?;
+        validator.check(value).map_err(|violations| violations.to_string())
+    }
+}
+
+impl Round {
+    pub(crate) async fn call_tool(&mut self) -> Result<JsonObject, Error> {
+        let name = self.params.get("name").and_then(Value::as_str).unwrap_or_default().to_owned();
+        let mut tool = self.definition(&name, false).await?;
+        let result = match self.exchange(&self.mirror(&tool)?).await {
+            // The server refused before running anything, so it is safe to try again.
+            Err(error) if error.code() == Some(ErrorCode::HEADER_MISMATCH) => {
+                tool = self.definition(&name, true).await?;
+                self.exchange(&self.mirror(&tool)?).await?
+            }
+            result => result?,
+        };
+        if tool.check_output(&result).is_err() {
+            self.definition(&name, true).await?.check_output(&result).map_err(|problem| {
+                Error::protocol(format_args!(
+                    "`{name}` ran, but its result breaks its output schema: {problem}"
+                ))
+            })?;
+        }
+        Ok(result)
+    }
+
+    fn mirror(&self, tool: &Known) -> Result<HeaderMap, Error> {
+        let mut headers = HeaderMap::new();
+        let written =
+            tool.mirrored.write(self.params.get("arguments").unwrap_or_default(), &mut headers);
+        written.map(|()| headers).map_err(|error| Error::Invalid(error.message))
+    }
+
+    /// Lists the tools if this one is not known, or if what is known has proved `stale`.
+    async fn definition(&mut self, name: &str, stale: bool) -> Result<Arc<Known>, Error> {
+        let (connection, tools) = (&self.connection, &self.connection.tools);
+        if let Some(known) = tools.get(name).filter(|_| !stale) {
+            return Ok(known);
+        }
+        let _listing = tools.listing.lock().await;
+        if stale {
+            connection.cache.forget("tools/list", None);
+        }
+        if stale || tools.get(name).is_none() {
+            match Pages::<Tool>::new(connection, self.timeout).all().await {
+                Err(error @ (Error::Connection(_) | Error::Timeout { .. })) => return Err(error),
+                // A server may well run a tool that it will not list.
+                Ok(_) | Err(_) => {}
+            }
+        }
+        Ok(lock(&tools.by_name).entry(name.to_owned()).or_default().clone())
+    }
+}

@@ -1,0 +1,195 @@
+//! A server's process: starting it, draining its pipes, ending it, and saying how it ended.
+
+use std::collections::VecDeque;
+use std::io;
+use std::process::{ExitStatus, Stdio};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use mcpbelt_core::{Message, excerpt};
+use process_wrap::tokio::{ChildWrapper, CommandWrap};
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader, BufWriter};
+use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
+use tokio::sync::{mpsc, watch};
+use tokio::time::timeout;
+
+use super::stdio::Waiting;
+use crate::{Error, lock};
+
+/// How long a child has to exit after its stdin is closed, and again after SIGTERM.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+/// How long the pipes of a child that has exited are read: a grandchild may hold them open.
+const LAST_WORDS: Duration = Duration::from_millis(200);
+
+const KEPT_LINES: usize = 10;
+const LINE_BYTES: usize = 64 * 1024;
+
+pub(super) struct Child {
+    /// Messages to write. Each has a caller waiting on it, which bounds them.
+    pub(super) stdin: mpsc::UnboundedSender<Vec<u8>>,
+    /// Sending, or dropping, asks for the end. The receiver is dropped once that has come.
+    end: watch::Sender<()>,
+}
+
+impl Child {
+    pub(super) async fn end(&self) {
+        self.end.send_replace(());
+        self.end.closed().await;
+    }
+}
+
+/// The last lines that were not messages, which usually say why a server died.
+#[derive(Default)]
+struct Noise(Mutex<VecDeque<String>>);
+
+impl Noise {
+    fn keep(&self, line: &[u8]) {
+        let mut lines = lock(&self.0);
+        lines.push_back(excerpt(String::from_utf8_lossy(line).trim_end(), 500).into_owned());
+        if lines.len() > KEPT_LINES {
+            lines.pop_front();
+        }
+    }
+
+    fn tail(&self) -> String {
+        lock(&self.0).iter().map(|line| format!("\n  {line}")).collect()
+    }
+}
+
+/// The child with all that it started, which is killed if this is dropped.
+struct Group(Box<dyn ChildWrapper>);
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        let _ = self.0.start_kill();
+    }
+}
+
+impl Group {
+    async fn stop(&mut self) -> io::Result<ExitStatus> {
+        if let Ok(status) = timeout(PATIENCE, self.0.wait()).await {
+            return status;
+        }
+        #[cfg(unix)]
+        if self.0.signal(15).is_ok()
+            && let Ok(status) = timeout(PATIENCE, self.0.wait()).await
+        {
+            return status;
+        }
+        self.0.start_kill()?;
+        self.0.wait().await
+    }
+}
+
+pub(super) fn start(
+    mut command: Command,
+    show_stderr: bool,
+    limit: usize,
+    waiting: Arc<Waiting>,
+) -> Result<Child, Error> {
+    let name = command.as_std().get_program().display().to_string();
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut command = CommandWrap::from(command);
+    #[cfg(unix)]
+    command.wrap(process_wrap::tokio::ProcessGroup::leader());
+    #[cfg(windows)]
+    command.wrap(process_wrap::tokio::JobObject);
+    let mut child = command
+        .spawn()
+        .map_err(|error| Error::connection(format!("cannot start `{name}`"), &error))?;
+    let (Some(stdin), Some(stdout), Some(stderr)) =
+        (child.stdin().take(), child.stdout().take(), child.stderr().take())
+    else {
+        return Err(Error::Connection(format!("`{name}` was started without its pipes")));
+    };
+
+    let (mut group, noise) = (Group(child), Arc::new(Noise::default()));
+    let (messages, unwritten) = mpsc::unbounded_channel();
+    let (end, mut end_wanted) = watch::channel(());
+    let writer = tokio::spawn(write_messages(stdin, unwritten));
+    let logger = tokio::spawn(read_stderr(stderr, show_stderr, noise.clone()));
+    let mut reader = tokio::spawn(read_messages(stdout, limit, waiting.clone(), noise.clone()));
+    tokio::spawn(async move {
+        let mut fault = None;
+        tokio::select! {
+            read = &mut reader => fault = read.ok().and_then(Result::err),
+            _ = group.0.wait() => drop(timeout(LAST_WORDS, &mut reader).await),
+            _ = end_wanted.changed() => {}
+        }
+        writer.abort();
+        let status = group.stop().await;
+        drop(group);
+        let _ = timeout(LAST_WORDS, logger).await;
+        let how = match (fault, status) {
+            (Some(error), _) | (None, Err(error)) => error.to_string(),
+            (None, Ok(status)) => status.to_string(),
+        };
+        waiting.fail_all(&format!("the server `{name}` has ended ({how}){}", noise.tail()));
+        drop(end_wanted);
+    });
+    Ok(Child { stdin: messages, end })
+}
+
+async fn write_messages(
+    stdin: ChildStdin,
+    mut unwritten: mpsc::UnboundedReceiver<Vec<u8>>,
+) -> io::Result<()> {
+    let mut stdin = BufWriter::new(stdin);
+    while let Some(mut message) = unwritten.recv().await {
+        message.push(b'\n');
+        stdin.write_all(&message).await?;
+        if unwritten.is_empty() {
+            stdin.flush().await?;
+        }
+    }
+    Ok(())
+}
+
+/// The next line, or its first `limit + 1` bytes. `None` at the end.
+async fn next_line(
+    pipe: &mut BufReader<impl AsyncRead + Unpin>,
+    limit: usize,
+) -> io::Result<Option<Vec<u8>>> {
+    let mut line = Vec::new();
+    let read = pipe.take((limit as u64).saturating_add(1)).read_until(b'\n', &mut line).await?;
+    Ok((read > 0).then_some(line))
+}
+
+async fn read_messages(
+    stdout: ChildStdout,
+    limit: usize,
+    waiting: Arc<Waiting>,
+    noise: Arc<Noise>,
+) -> io::Result<()> {
+    let mut stdout = BufReader::new(stdout);
+    while let Some(line) = next_line(&mut stdout, limit).await? {
+        if line.len() > limit && !line.ends_with(b"\n") {
+            return Err(io::Error::other(Error::Limit { name: "message_bytes", value: limit }));
+        }
+        match Message::parse(&line) {
+            Ok(message) => waiting.deliver(message),
+            // A banner or a log line is no reason to give up, and is never answered.
+            Err(rejection) => {
+                noise.keep(&line);
+                let is_reply = String::from_utf8_lossy(&line).contains("\"jsonrpc\"")
+                    && !rejection.expects_response;
+                if let Some(id) = rejection.id.filter(|_| is_reply) {
+                    waiting.fail(&id, Error::protocol(rejection.error.message));
+                }
+            }
+        }
+    }
+    Ok(())
+}
+
+async fn read_stderr(stderr: ChildStderr, show: bool, noise: Arc<Noise>) -> io::Result<()> {
+    let mut stderr = BufReader::new(stderr);
+    while let Some(line) = next_line(&mut stderr, LINE_BYTES).await? {
+        noise.keep(&line);
+        if show {
+            let _ = io::Write::write_all(&mut io::stderr(), &line);
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,103 @@
+//! What a handler knows about its request, and how it reports on its work.
+
+use std::sync::Arc;
+
+use http::{Extensions, HeaderMap};
+use mcpbelt_core::{ClientCapabilities, LogLevel, Notification, Progress, RequestMeta};
+use serde_json::Value;
+
+use crate::replay::{Journal, Phase, Round};
+use crate::{Request, Server};
+
+/// A handler's way to its caller: to ask questions, record steps and report progress.
+///
+/// A handler that asks **runs again from the top** when the answer arrives, perhaps on another
+/// replica. Earlier answers and finished [steps](Self::step) come back from a journal, so put
+/// whatever must not be done twice, or might come out differently, into a step.
+#[derive(Clone)]
+pub struct Context(pub(crate) Arc<Call>);
+
+pub(crate) struct Call {
+    pub(crate) server: Server,
+    pub(crate) request: Request,
+    pub(crate) round: Round,
+}
+
+impl Context {
+    pub(crate) fn new(server: Server, request: Request, journal: Journal) -> Self {
+        Self(Arc::new(Call { server, request, round: Round::new(journal) }))
+    }
+
+    /// The request's `_meta`: the client's name, the trace context and any keys of its own.
+    pub fn meta(&self) -> &RequestMeta {
+        &self.0.request.meta
+    }
+
+    /// What the client can do during this request.
+    pub fn client_capabilities(&self) -> ClientCapabilities {
+        self.meta().client_capabilities.clone().unwrap_or_default()
+    }
+
+    /// The HTTP headers. Empty over stdio.
+    pub fn headers(&self) -> &HeaderMap {
+        &self.0.request.headers
+    }
+
+    /// What middleware has attached to the request.
+    pub fn extensions(&self) -> &Extensions {
+        &self.0.request.extensions
+    }
+
+    /// Reports that `done` of `total` is done, if the client asked to be told.
+    ///
+    /// It never waits, and may be called from any thread. A report that is no further than the one
+    /// before is left out, and a slow client gets the latest.
+    pub fn progress(&self, done: u64, total: impl Into<Option<u64>>) {
+        self.report(done, total.into(), None);
+    }
+
+    /// As [`progress`](Self::progress), with a few words on what is being done.
+    pub fn progress_with(
+        &self,
+        done: u64,
+        total: impl Into<Option<u64>>,
+        message: impl Into<String>,
+    ) {
+        self.report(done, total.into(), Some(message.into()));
+    }
+
+    fn report(&self, done: u64, total: Option<u64>, message: Option<String>) {
+        let Some(token) = &self.meta().progress_token else { return };
+        let mut progress = Progress::new(token.clone(), done as f64);
+        (progress.total, progress.message) = (total.map(|total| total as f64), message);
+        self.notify(Notification::Progress(progress));
+    }
+
+    /// Sends a log message, if the server declares `logging` and the client asked for this level.
+    #[deprecated = "revision 2026-07-28 deprecates logging: use `tracing`"]
+    #[expect(deprecated)]
+    pub fn log(&self, level: LogLevel, data: impl Into<Value>) {
+        if self.0.server.0.logging && self.meta().log_level.is_some_and(|least| level >= least) {
+            self.notify(Notification::Log(mcpbelt_core::LogMessage::new(level, data)));
+        }
+    }
+
+    fn notify(&self, notification: Notification) {
+        if let Some(outbox) = &self.0.request.outbox {
+            outbox.push(notification, self.0.server.0.limits.queued_notifications);
+        }
+    }
+
+    /// Whether nobody is waiting for this run any more.
+    ///
+    /// A cancelled handler's future is dropped, so async code need not look. This is for work that
+    /// dropping does not stop, such as a loop in `spawn_blocking`.
+    pub fn is_cancelled(&self) -> bool {
+        self.0.round.phase() > Phase::Running
+    }
+
+    /// Completes once [`is_cancelled`](Self::is_cancelled).
+    pub async fn cancelled(&self) {
+        self.0.round.reached(Phase::Settling).await;
+    }
+}

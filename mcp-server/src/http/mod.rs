@@ -1,0 +1,221 @@
+//! Streamable HTTP: the edge between an HTTP request and `Server::handle`.
+
+mod accept;
+mod body;
+#[cfg(feature = "http")]
+mod listener;
+mod read;
+mod site;
+
+use std::convert::Infallible;
+use std::task::{Context, Poll};
+
+use accept::Accepted;
+pub use body::Body;
+use futures_util::StreamExt;
+use futures_util::future::BoxFuture;
+use http::header::{ALLOW, CONTENT_TYPE, RETRY_AFTER};
+use http::request::Parts;
+use http::{HeaderValue, Method, Response, StatusCode};
+use mcpbelt_core::{ErrorCode, Message, RequestId, RpcError, headers};
+pub(crate) use read::Budget;
+pub(crate) use site::Site;
+
+use crate::dispatch::check_meta;
+use crate::exchange::{Exchange, Output};
+use crate::{Reply, Request, Server};
+
+/// The paths of the endpoint. Both are served, since a redirect would lose a token behind TLS.
+#[cfg(any(feature = "http", feature = "axum"))]
+const PATHS: [&str; 2] = ["/mcp", "/mcp/"];
+
+/// A server as a tower service over HTTP. It answers on whatever path it is mounted at, is always
+/// ready, and never fails.
+#[derive(Debug, Clone)]
+pub struct HttpService(Server);
+
+impl Server {
+    /// The server as a tower service, to mount in any HTTP stack or to call in memory.
+    pub fn into_service(self) -> HttpService {
+        HttpService(self)
+    }
+
+    /// The server as an axum router that answers at `/mcp`, to merge into your own.
+    #[cfg(feature = "axum")]
+    pub fn into_router<S: Clone + Send + Sync + 'static>(self) -> axum::Router<S> {
+        let service = self.into_service();
+        PATHS
+            .iter()
+            .fold(axum::Router::new(), |router, path| router.route_service(path, service.clone()))
+    }
+}
+
+impl<B> tower::Service<http::Request<B>> for HttpService
+where
+    B: http_body::Body<Data: Send, Error: std::fmt::Display> + Send + 'static,
+{
+    type Response = Response<Body>;
+    type Error = Infallible;
+    type Future = BoxFuture<'static, Result<Response<Body>, Infallible>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, request: http::Request<B>) -> Self::Future {
+        let server = self.0.clone();
+        Box::pin(async move { Ok(respond(&server, request).await) })
+    }
+}
+
+async fn respond<B>(server: &Server, request: http::Request<B>) -> Response<Body>
+where
+    B: http_body::Body<Error: std::fmt::Display>,
+{
+    let (parts, body) = request.into_parts();
+    let origin = match server.0.site.admit(&parts) {
+        Ok(origin) => origin,
+        Err(refusal) => return refusal.into(),
+    };
+    let mut response = match parts.method {
+        Method::POST => post(server, parts, body).await.unwrap_or_else(Response::from),
+        Method::OPTIONS => site::preflight(&parts.headers),
+        _ => {
+            let advice = "This MCP endpoint takes POST. For changes, POST subscriptions/listen.";
+            Refusal::new(StatusCode::METHOD_NOT_ALLOWED, advice).into()
+        }
+    };
+    if let Some(origin) = origin {
+        site::share_with(origin, response.headers_mut());
+    }
+    response
+}
+
+async fn post<B>(server: &Server, parts: Parts, body: B) -> Result<Response<Body>, Refusal>
+where
+    B: http_body::Body<Error: std::fmt::Display>,
+{
+    let accepted = Accepted::read(&parts.headers)?;
+    let (bytes, charge) = read::body(server, body).await?;
+    let Some(request) = admit(server, parts, &bytes)? else {
+        return Ok(with_status(StatusCode::ACCEPTED, Response::new(Body::empty())));
+    };
+    drop(bytes);
+    let id = request.id.clone();
+    let mut exchange = Exchange::new(server.clone(), request, accepted.events);
+
+    // The first output decides the status. A handler that stays silent for long gets a stream,
+    // whose comments keep proxies from hanging up.
+    let first = if accepted.events {
+        server.0.runtime.within(server.0.limits.keep_alive, exchange.next()).await.flatten()
+    } else {
+        exchange.next().await
+    };
+    Ok(match first {
+        Some(Output::Reply(Reply::Error(error)))
+            if accepted.json || status_of(&error) != StatusCode::OK =>
+        {
+            Refusal { status: status_of(&error), id: Some(id), error }.into()
+        }
+        Some(Output::Reply(reply)) if accepted.json => json(Body::reply(reply, &id, server)),
+        first => body::events(first, exchange, id, server.clone(), charge),
+    })
+}
+
+/// Reads the body, and checks it against the headers. `None` for a notification, of which this
+/// revision has none that means anything over HTTP.
+fn admit(server: &Server, parts: Parts, bytes: &[u8]) -> Result<Option<Request>, Refusal> {
+    let bad = |id, error| Refusal { status: StatusCode::BAD_REQUEST, id, error };
+    let request =
+        match Message::parse(bytes).map_err(|rejection| bad(rejection.id, rejection.error))? {
+            Message::Request(request) => request,
+            Message::Notification(_) => return Ok(None),
+            Message::Response(_) => {
+                let advice = "This server sends no requests, so it takes no responses. \
+                          Answer a question by sending the request again with `inputResponses`.";
+                return Err(Refusal::new(StatusCode::BAD_REQUEST, advice));
+            }
+        };
+    match check_headers(server, &request, &parts.headers) {
+        Ok(()) => Ok(Some(Request {
+            headers: parts.headers,
+            extensions: parts.extensions,
+            ..request.into()
+        })),
+        Err(error) => Err(bad(Some(request.id), Box::new(error))),
+    }
+}
+
+fn check_headers(
+    server: &Server,
+    request: &mcpbelt_core::Request,
+    sent: &http::HeaderMap,
+) -> Result<(), RpcError> {
+    headers::check_version(request, sent)?;
+    check_meta(&request.meta)?;
+    headers::check(request, sent)?;
+    let called = || server.0.shared.tools.get(request.params.get("name")?.as_str()?);
+    match (request.method == "tools/call").then(called).flatten() {
+        Some(tool) => {
+            tool.mirrored.check(request.params.get("arguments").unwrap_or_default(), sent)
+        }
+        None => Ok(()),
+    }
+}
+
+/// The specification gives these errors a status. The rest are answers like any other.
+fn status_of(error: &RpcError) -> StatusCode {
+    match error.code {
+        ErrorCode::METHOD_NOT_FOUND => StatusCode::NOT_FOUND,
+        ErrorCode::PARSE_ERROR
+        | ErrorCode::INVALID_REQUEST
+        | ErrorCode::HEADER_MISMATCH
+        | ErrorCode::MISSING_CLIENT_CAPABILITY
+        | ErrorCode::UNSUPPORTED_VERSION => StatusCode::BAD_REQUEST,
+        _ => StatusCode::OK,
+    }
+}
+
+fn json(body: Body) -> Response<Body> {
+    let mut response = Response::new(body);
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    response
+}
+
+fn with_status(status: StatusCode, mut response: Response<Body>) -> Response<Body> {
+    *response.status_mut() = status;
+    response
+}
+
+/// An HTTP status with a JSON-RPC error that explains it.
+pub(crate) struct Refusal {
+    status: StatusCode,
+    id: Option<RequestId>,
+    error: Box<RpcError>,
+}
+
+impl Refusal {
+    fn new(status: StatusCode, advice: impl Into<String>) -> Self {
+        Self::with_error(status, RpcError::invalid_request(advice))
+    }
+
+    fn with_error(status: StatusCode, error: RpcError) -> Self {
+        Self { status, id: None, error: Box::new(error) }
+    }
+}
+
+impl From<Refusal> for Response<Body> {
+    fn from(Refusal { status, id, error }: Refusal) -> Self {
+        let mut bytes = Vec::new();
+        crate::reply::write_error(&mut bytes, id, *error);
+        let mut response = with_status(status, json(Body::whole(bytes)));
+        response.headers_mut().extend(match status {
+            StatusCode::METHOD_NOT_ALLOWED => {
+                Some((ALLOW, HeaderValue::from_static("POST, OPTIONS")))
+            }
+            StatusCode::SERVICE_UNAVAILABLE => Some((RETRY_AFTER, HeaderValue::from_static("1"))),
+            _ => None,
+        });
+        response
+    }
+}

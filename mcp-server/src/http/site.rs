@@ -1,0 +1,139 @@
+//! Where the server lives, and so which `Host` and which `Origin` a request may have.
+//!
+//! Both checks stop a web page from reaching a server that was meant to be out of its reach, for
+//! instance by pointing its own domain at 127.0.0.1.
+
+use std::net::IpAddr;
+
+use http::header::{
+    ACCESS_CONTROL_ALLOW_HEADERS, ACCESS_CONTROL_ALLOW_METHODS, ACCESS_CONTROL_ALLOW_ORIGIN,
+    ACCESS_CONTROL_MAX_AGE, ACCESS_CONTROL_REQUEST_HEADERS, ALLOW, HOST, ORIGIN, VARY,
+};
+use http::request::Parts;
+use http::{HeaderMap, HeaderValue, Response, StatusCode, Uri};
+use mcpbelt_core::excerpt;
+
+use super::{Body, Refusal, with_status};
+use crate::settings::{ALLOWED_ORIGINS, PUBLIC_URL, TRUST_PROXY};
+
+#[derive(Clone, Default)]
+pub(crate) struct Site {
+    pub(crate) listen: Option<String>,
+    pub(crate) trust_proxy: bool,
+    /// It listens beyond loopback, or runs on a platform that starts replicas by itself.
+    pub(crate) exposed: bool,
+    public: Option<Origin>,
+    origins: Vec<Origin>,
+}
+
+#[derive(Clone, PartialEq)]
+struct Origin {
+    scheme: String,
+    host: String,
+    port: Option<u16>,
+}
+
+impl Origin {
+    fn of(url: &str) -> Result<Self, String> {
+        let uri: Uri = url.to_ascii_lowercase().parse().unwrap_or_default();
+        let (Some(scheme), Some(host)) =
+            (uri.scheme_str(), uri.host().filter(|h| !h.contains('*')))
+        else {
+            return Err(format!("`{url}` is not a URL like https://tools.example.com"));
+        };
+        let port =
+            uri.port_u16().filter(|&port| !matches!((scheme, port), ("http", 80) | ("https", 443)));
+        Ok(Self { scheme: scheme.to_owned(), host: host.to_owned(), port })
+    }
+
+    fn is_local(&self) -> bool {
+        self.host == "localhost" || address(&self.host).is_some_and(|address| address.is_loopback())
+    }
+}
+
+fn address(host: &str) -> Option<IpAddr> {
+    host.trim_matches(['[', ']']).parse().ok()
+}
+
+impl Site {
+    pub(crate) fn set_public_url(&mut self, url: &str) -> Result<(), String> {
+        self.public = Some(Origin::of(url)?);
+        Ok(())
+    }
+
+    pub(crate) fn allow_origin(&mut self, origin: &str) -> Result<(), String> {
+        self.origins.push(Origin::of(origin)?);
+        Ok(())
+    }
+
+    /// Whether this looks like a deployment, in which there may be replicas.
+    pub(crate) fn is_remote(&self) -> bool {
+        self.exposed || self.trust_proxy || self.public.as_ref().is_some_and(|url| !url.is_local())
+    }
+
+    /// Returns the request's origin, if a web page made it.
+    pub(super) fn admit(&self, request: &Parts) -> Result<Option<HeaderValue>, Refusal> {
+        let text = |value| HeaderValue::to_str(value).unwrap_or("(not text)");
+        let host = request.headers.get(HOST).map(text).or(request.uri.host());
+        if let Some(host) = host.filter(|host| !self.accepts_host(host)) {
+            return Err(Refusal::new(
+                StatusCode::FORBIDDEN,
+                format!(
+                    "The host `{}` is not this server's. Set {PUBLIC_URL} to the URL that clients use \
+                 or, behind a proxy that rewrites Host, set {TRUST_PROXY}=true.",
+                    excerpt(host, 100)
+                ),
+            ));
+        }
+        let origin = request.headers.get(ORIGIN);
+        if let Some(origin) = origin.map(text).filter(|origin| !self.accepts_origin(origin)) {
+            return Err(Refusal::new(
+                StatusCode::FORBIDDEN,
+                format!(
+                    "Pages from `{}` may not call this server. To let them, add the origin to \
+                 {ALLOWED_ORIGINS}.",
+                    excerpt(origin, 100)
+                ),
+            ));
+        }
+        Ok(origin.cloned())
+    }
+
+    fn accepts_host(&self, authority: &str) -> bool {
+        let host = match authority.rsplit_once(':') {
+            Some((host, port)) if !port.ends_with(']') => host,
+            _ => authority,
+        };
+        // An address cannot be rebound; only a name can.
+        self.trust_proxy
+            || address(host).is_some()
+            || host.eq_ignore_ascii_case("localhost")
+            || self.public.as_ref().is_some_and(|url| host.eq_ignore_ascii_case(&url.host))
+    }
+
+    fn accepts_origin(&self, origin: &str) -> bool {
+        let mut known = self.public.iter().chain(&self.origins);
+        Origin::of(origin)
+            .is_ok_and(|origin| origin.is_local() || known.any(|known| *known == origin))
+    }
+}
+
+/// Answers a browser's preflight. Whatever headers it asks for are allowed, as `Mcp-Param-*` cannot
+/// be listed; it is the origin that decides.
+pub(super) fn preflight(asked: &HeaderMap) -> Response<Body> {
+    let mut response = with_status(StatusCode::NO_CONTENT, Response::new(Body::empty()));
+    let headers = response.headers_mut();
+    headers.insert(ALLOW, HeaderValue::from_static("POST, OPTIONS"));
+    headers.insert(ACCESS_CONTROL_ALLOW_METHODS, HeaderValue::from_static("POST"));
+    headers.insert(ACCESS_CONTROL_MAX_AGE, HeaderValue::from_static("7200"));
+    if let Some(names) = asked.get(ACCESS_CONTROL_REQUEST_HEADERS) {
+        headers.insert(ACCESS_CONTROL_ALLOW_HEADERS, names.clone());
+    }
+    response
+}
+
+/// Lets a page from an accepted origin read the response.
+pub(super) fn share_with(origin: HeaderValue, headers: &mut HeaderMap) {
+    headers.insert(ACCESS_CONTROL_ALLOW_ORIGIN, origin);
+    headers.insert(VARY, HeaderValue::from_static("Origin"));
+}

@@ -1,0 +1,99 @@
+//! A server for the Model Context Protocol, revision 2026-07-28. A tool is a plain async function.
+//!
+//! ```no_run
+//! use mcpbelt_server::{Args, Context, Error, Server, Tool, ToolError};
+//!
+//! #[derive(serde::Deserialize, schemars::JsonSchema)]
+//! struct Forget {
+//!     /// The note to delete.
+//!     title: String,
+//! }
+//!
+//! async fn forget(cx: Context, Args(note): Args<Forget>) -> Result<String, ToolError> {
+//!     // The answer may come back to another replica. The function need not know.
+//!     cx.confirm("sure", format!("Delete {}?", note.title)).await?;
+//!     Ok(format!("Deleted {}.", note.title))
+//! }
+//!
+//! #[tokio::main]
+//! async fn main() -> Result<(), Error> {
+//!     Server::new("notes", "1.0.0")
+//!         .tool(Tool::new("forget", "Delete a note", forget).destructive())
+//!         .run()
+//!         .await
+//! }
+//! ```
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `run` | `Server::new` and `Server::run` on Tokio, with stdio |
+//! | `http` (default) | `run`, and a listener of its own |
+//! | `axum` | `Server::into_router` |
+//!
+//! With none of them the crate builds for `wasm32-unknown-unknown`: give it a [`Runtime`] and
+//! serve [`Server::into_service`].
+
+mod completion;
+mod context;
+mod discover;
+mod dispatch;
+mod error;
+mod exchange;
+mod handler;
+mod http;
+mod limits;
+mod methods;
+mod prompts;
+mod registry;
+mod replay;
+mod reply;
+mod request;
+mod resources;
+#[cfg(feature = "run")]
+mod run;
+mod runtime;
+mod schema;
+mod seal;
+mod server;
+mod settings;
+mod shutdown;
+#[cfg(feature = "run")]
+mod stdio;
+mod subscriptions;
+mod tools;
+
+/// The protocol's wire types.
+pub use mcpbelt_core as protocol;
+pub use mcpbelt_core::{CallToolResult, Content, PromptMessage};
+
+pub use self::completion::Partial;
+pub use self::context::Context;
+pub use self::dispatch::Next;
+pub use self::error::Error;
+pub use self::handler::{Args, Extract, Handler, IntoResult, Json, State, ToolError};
+pub use self::http::{Body, HttpService};
+pub use self::limits::Limits;
+pub use self::prompts::Prompt;
+pub use self::registry::Live;
+pub use self::replay::AskError;
+pub use self::reply::{Listing, Reply};
+pub use self::request::{Principal, Request};
+pub use self::resources::{Resource, ResourceTemplate};
+pub use self::runtime::Runtime;
+#[cfg(feature = "run")]
+pub use self::runtime::Tokio;
+pub use self::server::Server;
+pub use self::subscriptions::ResourceUpdates;
+pub use self::tools::Tool;
+
+/// Locks a mutex. No user code runs under our locks, so a poisoned one still holds sound data.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}
+
+/// Property tests see the same cases on every run, and write nothing beside the source.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(20_260_728);
+    proptest::test_runner::Config { rng_seed, failure_persistence: None, ..Default::default() }
+}

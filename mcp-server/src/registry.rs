@@ -1,0 +1,187 @@
+//! The lists of tools, prompts, resources and templates: lookup, pages, and change while running.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use bytes::Bytes;
+use mcpbelt_core::RpcError;
+use serde::Serialize;
+
+use crate::server::Inspection;
+use crate::subscriptions::{Change, Hub};
+use crate::{Error, Listing, Reply, Request, Server};
+
+/// Something that a server lists.
+pub(crate) trait Listed {
+    /// The field of the list's result that holds the items.
+    const FIELD: &'static str;
+
+    /// What it is looked up and ordered by.
+    fn key(&self) -> &str;
+
+    fn definition(&self) -> &impl Serialize;
+
+    fn inspect(&self, server: &Server, how: Inspection) -> Result<(), String>;
+}
+
+/// Items in the order of their keys, so that every replica cuts the same pages, and a cursor keeps
+/// its place while items come and go.
+pub(crate) struct Registry<T> {
+    items: RwLock<Items<T>>,
+    live: AtomicBool,
+}
+
+struct Items<T> {
+    by_key: BTreeMap<String, Arc<T>>,
+    joined: OnceLock<Joined>,
+}
+
+/// Every definition, serialized once, each followed by a comma. A page is a slice of it.
+#[derive(Default)]
+struct Joined {
+    json: Bytes,
+    /// Each key, and where its comma is.
+    ends: Vec<(String, usize)>,
+}
+
+impl<T> Default for Registry<T> {
+    fn default() -> Self {
+        let items = Items { by_key: BTreeMap::new(), joined: OnceLock::new() };
+        Self { items: RwLock::new(items), live: AtomicBool::new(false) }
+    }
+}
+
+impl<T: Listed> Registry<T> {
+    fn read(&self) -> RwLockReadGuard<'_, Items<T>> {
+        self.items.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn change(&self) -> RwLockWriteGuard<'_, Items<T>> {
+        let mut items = self.items.write().unwrap_or_else(PoisonError::into_inner);
+        items.joined.take();
+        items
+    }
+
+    /// Returns the item that it replaced.
+    fn insert(&self, item: T) -> Option<Arc<T>> {
+        self.change().by_key.insert(item.key().to_owned(), Arc::new(item))
+    }
+
+    #[track_caller]
+    pub(crate) fn register(&self, item: T) {
+        if let Some(first) = self.insert(item) {
+            panic!("`{}` is registered twice among the server's {}", first.key(), T::FIELD);
+        }
+    }
+
+    pub(crate) fn get(&self, key: &str) -> Option<Arc<T>> {
+        self.read().by_key.get(key).cloned()
+    }
+
+    pub(crate) fn all(&self) -> Vec<Arc<T>> {
+        self.read().by_key.values().cloned().collect()
+    }
+
+    pub(crate) fn is_live(&self) -> bool {
+        self.live.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn is_offered(&self) -> bool {
+        self.is_live() || !self.read().by_key.is_empty()
+    }
+
+    pub(crate) fn go_live(self: &Arc<Self>, hub: &Arc<Hub>, change: Change) -> Live<T> {
+        self.live.store(true, Ordering::Relaxed);
+        Live { registry: self.clone(), hub: hub.clone(), change }
+    }
+
+    pub(crate) fn inspect(&self, server: &Server, how: Inspection) -> Result<(), Error> {
+        self.all().iter().try_for_each(|item| {
+            item.inspect(server, how).map_err(|problem| Error::definition(item.key(), problem))
+        })
+    }
+
+    /// Answers a list request.
+    pub(crate) fn page(&self, server: &Server, mut request: Request) -> Result<Reply, RpcError> {
+        let cursor = request.take::<String>("cursor")?.filter(|cursor| !cursor.is_empty());
+        let after = cursor.map(|cursor| Self::read_cursor(&cursor)).transpose()?;
+        let items = self.read();
+        let Joined { json, ends } = items.joined.get_or_init(|| items.join());
+
+        let first = after.map_or(0, |after| ends.partition_point(|(key, _)| *key <= after));
+        let rest = &ends[first..];
+        let (page, later) = rest.split_at(rest.len().min(server.0.limits.page_size.max(1)));
+        let start = first.checked_sub(1).map_or(0, |before| ends[before].1 + 1);
+        let (ttl, scope) = server.cache_hints(&request, self.is_live());
+        Ok(Reply::Listing(Listing {
+            field: T::FIELD,
+            items: page.last().map_or_else(Bytes::new, |&(_, end)| json.slice(start..end)),
+            next_cursor: page
+                .last()
+                .filter(|_| !later.is_empty())
+                .map(|(key, _)| Self::cursor(key)),
+            ttl,
+            scope,
+        }))
+    }
+
+    fn cursor(last_key: &str) -> String {
+        BASE64_URL_SAFE_NO_PAD.encode(format!("{}:{last_key}", T::FIELD))
+    }
+
+    fn read_cursor(cursor: &str) -> Result<String, RpcError> {
+        let text =
+            BASE64_URL_SAFE_NO_PAD.decode(cursor).ok().and_then(|b| String::from_utf8(b).ok());
+        match text.as_ref().and_then(|text| text.split_once(':')) {
+            Some((field, key)) if field == T::FIELD => Ok(key.to_owned()),
+            _ => Err(RpcError::invalid_params(
+                "Invalid cursor. Send this list's `nextCursor` unchanged, or none to start again.",
+            )),
+        }
+    }
+}
+
+impl<T: Listed> Items<T> {
+    fn join(&self) -> Joined {
+        let (mut json, mut ends) = (Vec::new(), Vec::with_capacity(self.by_key.len()));
+        for (key, item) in &self.by_key {
+            crate::reply::write_json(&mut json, item.definition());
+            ends.push((key.clone(), json.len()));
+            json.push(b',');
+        }
+        Joined { json: json.into(), ends }
+    }
+}
+
+/// Changes a server's tools, prompts or resources while it runs, and tells the clients that listen.
+///
+/// A change reaches this process only. Give every replica the same one.
+pub struct Live<T> {
+    registry: Arc<Registry<T>>,
+    hub: Arc<Hub>,
+    change: Change,
+}
+
+#[expect(private_bounds, reason = "only the server hands these out, for its own three lists")]
+impl<T: Listed> Live<T> {
+    /// Adds an item, or replaces the one of the same name or URI.
+    pub fn insert(&self, item: T) {
+        self.registry.insert(item);
+        self.hub.publish(&self.change);
+    }
+
+    /// Removes the item of this name or URI, and returns whether there was one. Its calls in flight
+    /// go on.
+    pub fn remove(&self, key: &str) -> bool {
+        let removed = self.registry.change().by_key.remove(key);
+        removed.inspect(|_| self.hub.publish(&self.change)).is_some()
+    }
+}
+
+impl<T> Clone for Live<T> {
+    fn clone(&self) -> Self {
+        Self { registry: self.registry.clone(), hub: self.hub.clone(), change: self.change.clone() }
+    }
+}

@@ -1,0 +1,54 @@
+//! Why a question has no answer to go on with.
+
+use std::error::Error;
+use std::fmt;
+
+use mcpbelt_core::RpcError;
+
+/// Why a question has no answer to go on with. Left to `?`, each becomes the right reply.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub enum AskError {
+    /// The user said no.
+    Declined,
+    /// The user left without choosing.
+    Cancelled,
+    /// The client cannot ask this kind of question.
+    Unsupported(Box<RpcError>),
+    /// The answer does not fit the question, or the question cannot be asked here.
+    Failed(Box<RpcError>),
+}
+
+/// The user's own choice, which a model should be told in these words.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub(crate) struct Refused(&'static str);
+
+impl AskError {
+    fn cause(&self) -> &(dyn Error + 'static) {
+        match self {
+            Self::Declined => &Refused("The user declined."),
+            Self::Cancelled => &Refused("The user dismissed the question without answering."),
+            Self::Unsupported(error) | Self::Failed(error) => error,
+        }
+    }
+}
+
+impl fmt::Display for AskError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self.cause(), f)
+    }
+}
+
+/// The meaning is kept in the source, since `anyhow` hides an error's own type but not its causes.
+impl Error for AskError {
+    fn source(&self) -> Option<&(dyn Error + 'static)> {
+        Some(self.cause())
+    }
+}
+
+impl From<RpcError> for AskError {
+    fn from(error: RpcError) -> Self {
+        Self::Failed(Box::new(error))
+    }
+}

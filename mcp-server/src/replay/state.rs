@@ -1,0 +1,114 @@
+//! `requestState`: the journal, sealed, with an expiry, for one request of one caller.
+
+use mcpbelt_core::RpcError;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::Journal;
+use super::digest::digest;
+use crate::settings::SECRET;
+use crate::{Principal, Request, Server};
+
+const PURPOSE: &str = "requestState";
+
+/// The version of [`Sealed`], and of the digests in it.
+const VERSION: u32 = 1;
+
+/// What one round leaves to the next.
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Resumed {
+    pub(crate) journal: Journal,
+    /// What a raw handler gave as its `request_state`.
+    pub(crate) own_state: Option<String>,
+    /// How many rounds have asked.
+    pub(crate) rounds: u32,
+}
+
+impl Resumed {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.journal.is_empty() && self.own_state.is_none()
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Sealed {
+    version: u32,
+    /// Seconds since 1970.
+    expires: u64,
+    binding: String,
+    state: Resumed,
+}
+
+/// A digest of the server's name, the method, the tool's name, its arguments and the caller.
+#[derive(Default)]
+pub(crate) struct Binding(String);
+
+impl Binding {
+    pub(crate) fn new(server: &Server, request: &Request, name: &str, arguments: &Value) -> Self {
+        let caller = request.extensions.get::<Principal>().map(|caller| &caller.subject);
+        Self(digest([&json!([server.0.info.name, request.method, name, caller]), arguments]))
+    }
+
+    pub(crate) fn seal(self, server: &Server, mut state: Resumed) -> Result<String, RpcError> {
+        let crate::server::Inner { limits, secrets, site, runtime, .. } = &*server.0;
+        let refuse = |problem: String| {
+            tracing::error!("{problem}");
+            Err(RpcError::internal(problem))
+        };
+        if !secrets.is_configured() && site.is_remote() {
+            return refuse(format!(
+                "The server cannot ask a question, since the answer may reach another replica. Set \
+                 {SECRET} to the same 32 or more random characters on every replica."
+            ));
+        }
+        if state.rounds > limits.rounds {
+            return refuse(format!(
+                "The call has asked in {} rounds, the server's limit `rounds`. A question whose \
+                 text differs from run to run is asked for ever: compute that text in a step.",
+                limits.rounds
+            ));
+        }
+        // Fixed now, so that a client that sends this state twice gets the same idempotency keys.
+        state.journal.call_id(&**runtime);
+        let expires = runtime.since_epoch().saturating_add(limits.state_lifetime).as_secs();
+        let mut plain = Vec::new();
+        crate::reply::write_json(
+            &mut plain,
+            &Sealed { version: VERSION, expires, binding: self.0, state },
+        );
+        let text = secrets.seal(PURPOSE, &plain, &**runtime);
+        if text.len() > limits.state_bytes {
+            return refuse(format!(
+                "The call's steps and answers need {} bytes of requestState, over the server's \
+                 limit `state_bytes` of {}. Return less from the steps before a question.",
+                text.len(),
+                limits.state_bytes
+            ));
+        }
+        Ok(text)
+    }
+
+    pub(crate) fn open(&self, server: &Server, text: Option<String>) -> Result<Resumed, RpcError> {
+        let Some(text) = text else { return Ok(Resumed::default()) };
+        let refuse = |problem: &str| {
+            RpcError::invalid_params(format!(
+                "The requestState {problem}. Send the request again without it, to start over."
+            ))
+        };
+        let plain = server.0.secrets.open(PURPOSE, &text).ok_or_else(|| {
+            refuse(&format!(
+                "was changed, or was sealed with a key that this server does not have (replicas \
+                 need the same {SECRET})"
+            ))
+        })?;
+        let sealed = serde_json::from_slice::<Sealed>(&plain).ok().filter(|s| s.version == VERSION);
+        let sealed = sealed.ok_or_else(|| refuse("comes from another release of this server"))?;
+        if sealed.binding != self.0 {
+            return Err(refuse("belongs to another tool, other arguments or another caller"));
+        }
+        if server.0.runtime.since_epoch().as_secs() > sealed.expires {
+            return Err(refuse("has expired (the server's limit `state_lifetime`)"));
+        }
+        Ok(sealed.state)
+    }
+}

@@ -1,0 +1,168 @@
+//! Steps: the parts of a handler that are done once and remembered.
+
+use std::cell::Cell;
+use std::fmt::Display;
+use std::future::poll_fn;
+use std::pin::pin;
+
+use mcpbelt_core::{RpcError, from_value};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::digest::digest;
+use super::{Kind, Phase, Round};
+use crate::{Context, ToolError};
+
+thread_local! {
+    /// The round, one of whose steps this thread is polling.
+    static IN_STEP_OF: Cell<*const Round> = const { Cell::new(std::ptr::null()) };
+}
+
+impl Context {
+    /// Does `work` once, and remembers its result for the rounds that follow.
+    ///
+    /// - `key` names the step, and must differ from the call's other steps.
+    /// - A step that fails is not remembered, and runs again in a later round.
+    /// - Steps may run in parallel, but may not contain steps or questions.
+    /// - When the caller leaves, a step in flight is let finish.
+    ///
+    /// **A step runs at least once, not exactly once**: a client can send an old request again.
+    /// Where a repeat would do harm, use [`step_with_key`](Self::step_with_key).
+    pub async fn step<T, E, Fut>(
+        &self,
+        key: impl Display,
+        work: impl FnOnce() -> Fut,
+    ) -> Result<T, ToolError>
+    where
+        T: Serialize + DeserializeOwned,
+        E: Into<ToolError>,
+        Fut: Future<Output = Result<T, E>>,
+    {
+        let (key, round) = (key.to_string(), &self.0.round);
+        let result = match round.begin_step(&key)? {
+            Begun::Remembered(result) => Ok(result),
+            Begun::TooLate => return Err(round.park().await.into()),
+            Begun::Running(step) => {
+                let result = round.inside_step(work()).await.map_err(Into::into);
+                result
+                    .and_then(|result| Ok(serde_json::to_value(result)?))
+                    .inspect(|r| step.finish(r))
+            }
+        };
+        if self.is_cancelled() {
+            return Err(round.park().await.into());
+        }
+        // The first run also gets its result by way of JSON, so that every run gets the same.
+        from_value(result?).map_err(|error| {
+            mistake(format!(
+                "The result of the step `{key}` does not read back as its type ({error}). If the \
+                 server has just been updated, send the request again without requestState."
+            ))
+            .into()
+        })
+    }
+
+    /// As [`step`](Self::step), and `work` gets an idempotency key to pass to the service it calls.
+    ///
+    /// The key belongs to this step of this call. It is the same when a client sends the request
+    /// with its answers a second time, and differs when the client starts the call anew.
+    pub async fn step_with_key<T, E, Fut>(
+        &self,
+        key: impl Display,
+        work: impl FnOnce(String) -> Fut,
+    ) -> Result<T, ToolError>
+    where
+        T: Serialize + DeserializeOwned,
+        E: Into<ToolError>,
+        Fut: Future<Output = Result<T, E>>,
+    {
+        let key = key.to_string();
+        let call = self.0.round.lock().journal.call_id(&*self.0.server.0.runtime);
+        let idempotency_key = digest([&call, &key.as_str().into()]);
+        self.step(key, || work(idempotency_key)).await
+    }
+}
+
+/// A mistake in the handler, which its author will see on the first try.
+pub(super) fn mistake(problem: String) -> RpcError {
+    tracing::error!("{problem}");
+    RpcError::internal(problem)
+}
+
+enum Begun<'r> {
+    Remembered(Value),
+    Running(RunningStep<'r>),
+    /// The caller has left.
+    TooLate,
+}
+
+/// Counts as a step in flight until it is dropped.
+struct RunningStep<'r> {
+    round: &'r Round,
+    key: &'r str,
+}
+
+impl Round {
+    fn begin_step<'r>(&'r self, key: &'r str) -> Result<Begun<'r>, RpcError> {
+        self.forbid_inside_step(key)?;
+        let mut round = self.lock();
+        if round.phase > Phase::Running {
+            return Ok(Begun::TooLate);
+        }
+        // Numbering them instead would hand one item's result to another when a list changes.
+        if round.reach(Kind::Step, key) > 1 {
+            return Err(mistake(format!(
+                "Two steps of one call have the key `{key}`. In a loop, put the item into the key."
+            )));
+        }
+        if let Some(result) = round.journal.get(Kind::Step, key) {
+            return Ok(Begun::Remembered(result.clone()));
+        }
+        round.steps_running += 1;
+        Ok(Begun::Running(RunningStep { round: self, key }))
+    }
+
+    async fn inside_step<F: Future>(&self, work: F) -> F::Output {
+        struct Restore(*const Round);
+        impl Drop for Restore {
+            fn drop(&mut self) {
+                IN_STEP_OF.set(self.0);
+            }
+        }
+        let mut work = pin!(work);
+        poll_fn(|task| {
+            let _restore = Restore(IN_STEP_OF.replace(self));
+            work.as_mut().poll(task)
+        })
+        .await
+    }
+
+    /// A replay skips what is inside a finished step, and a step that asked could never finish.
+    pub(super) fn forbid_inside_step(&self, key: &str) -> Result<(), RpcError> {
+        if !std::ptr::eq(IN_STEP_OF.get(), self) {
+            return Ok(());
+        }
+        Err(mistake(format!(
+            "`{key}` is inside a step, which may contain neither steps nor questions. Move it out."
+        )))
+    }
+}
+
+impl RunningStep<'_> {
+    fn finish(&self, result: &Value) {
+        self.round.lock().journal.append(Kind::Step, self.key, || result.clone());
+    }
+}
+
+impl Drop for RunningStep<'_> {
+    fn drop(&mut self) {
+        self.round.update(|round| {
+            round.steps_running -= 1;
+            // A step that did not finish may be tried again under its key.
+            if round.journal.get(Kind::Step, self.key).is_none() {
+                round.reached.remove(&(Kind::Step, self.key.to_owned()));
+            }
+        });
+    }
+}

@@ -1,0 +1,158 @@
+//! Writing replies. Tool results and lists are nearly all of the traffic, so they are written
+//! directly; everything else goes through serde.
+
+use mcpbelt_core::{
+    CallToolResult, Content, JsonObject, Outcome, RequestId, Response, RpcError, SERVER_INFO_KEY,
+    to_object,
+};
+use serde::Serialize;
+use serde_json::json;
+
+use super::{Listing, Reply};
+use crate::Server;
+
+/// What follows a listing's items.
+pub(crate) const LISTING_END: &[u8] = b"]}}";
+
+pub(crate) fn write_json(out: &mut Vec<u8>, value: &impl Serialize) {
+    serde_json::to_writer(out, value)
+        .expect("wire types have string keys, and a Vec takes any bytes");
+}
+
+pub(crate) fn write_error(out: &mut Vec<u8>, id: Option<RequestId>, error: RpcError) {
+    write_json(out, &Response { id, result: Err(error) });
+}
+
+impl Reply {
+    /// Appends the JSON-RPC response, on one line.
+    pub(crate) fn write(self, out: &mut Vec<u8>, id: &RequestId, server: &Server) {
+        let result = match self {
+            Self::Tool(result) if result.meta.is_none() && result.extra.is_empty() => {
+                return write_tool_result(out, &result, id, server);
+            }
+            Self::Listing(listing) => {
+                listing.write_start(out, id, server);
+                return out.extend([&listing.items, LISTING_END].concat());
+            }
+            Self::Error(error) => return write_error(out, Some(id.clone()), *error),
+            Self::Tool(result) => to_object(result),
+            Self::InputRequired(required) => to_object(Outcome::<()>::InputRequired(required)),
+            Self::Result(result) => Ok(result),
+        };
+        let result = result.map(|result| stamp(result, server));
+        let result = result.map_err(|error| RpcError::internal(error.to_string()));
+        write_json(out, &Response { id: Some(id.clone()), result });
+    }
+}
+
+/// Adds what every result must or should have.
+fn stamp(mut result: JsonObject, server: &Server) -> JsonObject {
+    result.entry("resultType").or_insert_with(|| "complete".into());
+    let meta = result.entry("_meta").or_insert_with(|| json!({}));
+    if !meta.is_object() {
+        *meta = json!({});
+    }
+    meta[SERVER_INFO_KEY] = json!(server.0.info);
+    result
+}
+
+fn open_result(out: &mut Vec<u8>, id: &RequestId, server: &Server) {
+    out.extend(br#"{"jsonrpc":"2.0","id":"#);
+    write_json(out, id);
+    out.extend(br#","result":{"resultType":"complete","_meta":"#);
+    out.extend(server.0.result_meta.as_bytes());
+}
+
+fn write_field(out: &mut Vec<u8>, name: &str, value: Option<impl Serialize>) {
+    if let Some(value) = value {
+        out.push(b',');
+        write_string(out, name);
+        out.push(b':');
+        write_json(out, &value);
+    }
+}
+
+impl Listing {
+    /// Writes all that comes before the items, so that HTTP can send those without copying them.
+    pub(crate) fn write_start(&self, out: &mut Vec<u8>, id: &RequestId, server: &Server) {
+        open_result(out, id, server);
+        write_field(out, "ttlMs", Some(self.ttl));
+        write_field(out, "cacheScope", Some(self.scope));
+        write_field(out, "nextCursor", self.next_cursor.as_ref());
+        out.push(b',');
+        write_string(out, self.field);
+        out.extend(b":[");
+    }
+}
+
+fn write_tool_result(out: &mut Vec<u8>, result: &CallToolResult, id: &RequestId, server: &Server) {
+    let text_bytes: usize = result.content.iter().filter_map(Content::as_text).map(str::len).sum();
+    out.reserve(text_bytes + 256);
+    open_result(out, id, server);
+    out.extend(br#","content":["#);
+    for (index, block) in result.content.iter().enumerate() {
+        if index > 0 {
+            out.push(b',');
+        }
+        match block {
+            Content::Text(text)
+                if text.annotations.is_none() && text.meta.is_none() && text.extra.is_empty() =>
+            {
+                out.extend(br#"{"type":"text","text":"#);
+                write_string(out, &text.text);
+                out.push(b'}');
+            }
+            block => write_json(out, block),
+        }
+    }
+    out.push(b']');
+    write_field(out, "structuredContent", result.structured_content.as_ref());
+    write_field(out, "isError", result.is_error);
+    out.extend(b"}}");
+}
+
+/// serde_json looks at a string byte by byte. Looking at a chunk without stopping early lets the
+/// compiler use vector instructions, and most chunks of most text can then simply be copied.
+fn write_string(out: &mut Vec<u8>, text: &str) {
+    let is_special = |byte: u8| (byte < b' ') | (byte == b'"') | (byte == b'\\');
+    let write_bytes = |out: &mut Vec<u8>, bytes: &[u8]| {
+        for &byte in bytes {
+            match byte {
+                _ if !is_special(byte) => out.push(byte),
+                b'"' | b'\\' => out.extend([b'\\', byte]),
+                b'\n' => out.extend(br"\n"),
+                b'\r' => out.extend(br"\r"),
+                b'\t' => out.extend(br"\t"),
+                _ => out.extend(format!("\\u{byte:04x}").bytes()),
+            }
+        }
+    };
+    out.push(b'"');
+    let (chunks, rest) = text.as_bytes().as_chunks::<32>();
+    for chunk in chunks {
+        if chunk.iter().fold(false, |any, &byte| any | is_special(byte)) {
+            write_bytes(out, chunk);
+        } else {
+            out.extend_from_slice(chunk);
+        }
+    }
+    write_bytes(out, rest);
+    out.push(b'"');
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn any_text_reads_back_from_one_line(text in r#"(?s)([a-z ]{0,70}(["\\\x00-\x1f]|.)){0,6}"#) {
+            let mut written = Vec::new();
+            super::write_string(&mut written, &text);
+            prop_assert!(!written.contains(&b'\n'));
+            prop_assert_eq!(serde_json::from_slice::<String>(&written).unwrap(), text);
+        }
+    }
+}

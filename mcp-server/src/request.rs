@@ -1,0 +1,87 @@
+//! A request as layers and methods see it, and who made it.
+
+use std::sync::Arc;
+
+use http::{Extensions, HeaderMap};
+use mcpbelt_core::{JsonObject, RequestId, RequestMeta, RpcError, from_value};
+use serde::de::DeserializeOwned;
+
+use crate::Server;
+use crate::exchange::Outbox;
+
+/// A request on its way from a transport to a handler.
+pub struct Request {
+    /// Ties the response to the request.
+    pub id: RequestId,
+    /// What is asked for, such as `tools/call`.
+    pub method: String,
+    /// `params._meta`.
+    pub meta: RequestMeta,
+    /// The rest of `params`.
+    pub params: JsonObject,
+    /// The HTTP headers. Empty over stdio.
+    pub headers: HeaderMap,
+    /// What middleware has attached, such as a [`Principal`].
+    pub extensions: Extensions,
+    /// Where notifications go. `None` if the transport cannot carry them.
+    pub(crate) outbox: Option<Arc<Outbox>>,
+    /// Set on the way into the layers, since the service beneath them cannot own its own server.
+    pub(crate) server: Option<Server>,
+}
+
+impl Request {
+    /// The name of the tool or prompt, or the URI of the resource, that the request is about.
+    pub fn name(&self) -> Option<&str> {
+        self.params.get(mcpbelt_core::name_parameter(&self.method)?)?.as_str()
+    }
+
+    /// Takes one parameter out. `null` counts as absent.
+    pub(crate) fn take<T: DeserializeOwned>(&mut self, name: &str) -> Result<Option<T>, RpcError> {
+        let Some(value) = self.params.remove(name) else { return Ok(None) };
+        from_value(value).map_err(|error| invalid(name, error))
+    }
+
+    pub(crate) fn require<T: DeserializeOwned>(&mut self, name: &str) -> Result<T, RpcError> {
+        self.take(name)?.ok_or_else(|| invalid(name, "is missing"))
+    }
+
+    /// Takes out `arguments`, which may be large and so is moved, never rebuilt.
+    pub(crate) fn take_arguments(&mut self) -> Result<serde_json::Value, RpcError> {
+        match self.params.remove("arguments").filter(|arguments| !arguments.is_null()) {
+            Some(arguments) if !arguments.is_object() => {
+                Err(invalid("arguments", "must be an object"))
+            }
+            arguments => Ok(arguments.unwrap_or_else(|| JsonObject::new().into())),
+        }
+    }
+}
+
+fn invalid(name: &str, problem: impl std::fmt::Display) -> RpcError {
+    RpcError::invalid_params(format!("Invalid params: `{name}`: {problem}"))
+}
+
+impl From<mcpbelt_core::Request> for Request {
+    fn from(mcpbelt_core::Request { id, method, meta, params }: mcpbelt_core::Request) -> Self {
+        let (headers, extensions) = Default::default();
+        Self { id, method, meta, params, headers, extensions, outbox: None, server: None }
+    }
+}
+
+/// Who is calling.
+///
+/// Middleware that has authenticated the caller puts one into the request's extensions. A handler
+/// can then take it as an argument, lists become `private`, and a question can be answered only by
+/// the caller who was asked.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Principal {
+    /// Identifies the caller among all callers of this server.
+    pub subject: String,
+}
+
+impl Principal {
+    /// The caller that `subject` identifies.
+    pub fn new(subject: impl Into<String>) -> Self {
+        Self { subject: subject.into() }
+    }
+}

@@ -1,0 +1,190 @@
+//! What a resource or a template is: a definition to publish and a function that reads.
+
+use std::time::Duration;
+
+use mcpbelt_core::{Annotations, CacheScope, Completion, Icon};
+use serde::Serialize;
+use serde_json::Value;
+
+use super::output::{Found, Reader};
+use super::uri_template::UriTemplate;
+use crate::completion::Completers;
+use crate::handler::{Arguments, Endpoint};
+use crate::registry::Listed;
+use crate::server::Inspection;
+use crate::{Handler, IntoResult, Server};
+
+/// Something that a client can read, at one URI.
+pub struct Resource {
+    definition: mcpbelt_core::Resource,
+    pub(super) reader: Reader,
+}
+
+impl Resource {
+    /// A resource whose contents an async function returns.
+    #[track_caller]
+    pub fn new<H: Handler<X>, X>(
+        uri: impl Into<String>,
+        name: impl Into<String>,
+        handler: H,
+    ) -> Self
+    where
+        H::Output: IntoResult<Found>,
+    {
+        let (endpoint, _) = Endpoint::typed(handler, Arguments::Strings);
+        Self { definition: mcpbelt_core::Resource::new(uri, name), reader: Reader::new(endpoint) }
+    }
+
+    /// Its size in bytes.
+    #[must_use]
+    pub fn size(mut self, bytes: u64) -> Self {
+        self.definition.size = Some(bytes);
+        self
+    }
+}
+
+/// A family of resources, whose URIs fit one template.
+pub struct ResourceTemplate {
+    definition: mcpbelt_core::ResourceTemplate,
+    pub(super) pattern: UriTemplate,
+    pub(super) reader: Reader,
+    pub(crate) completers: Completers,
+}
+
+impl ResourceTemplate {
+    /// A template whose variables an async function takes as its [`Args`](crate::Args).
+    ///
+    /// `{name}` matches one segment, `{+name}` also matches slashes, and a final `{?a,b}` takes
+    /// query parameters. Values are percent-decoded, so **any of them can hold `/` or `..`**.
+    ///
+    /// # Panics
+    ///
+    /// If the template uses any other part of RFC 6570.
+    #[track_caller]
+    pub fn new<H: Handler<X>, X>(
+        uri_template: impl Into<String>,
+        name: impl Into<String>,
+        handler: H,
+    ) -> Self
+    where
+        H::Output: IntoResult<Found>,
+    {
+        let definition = mcpbelt_core::ResourceTemplate::new(uri_template, name);
+        let pattern = match UriTemplate::parse(&definition.uri_template) {
+            Ok(pattern) => pattern,
+            Err(problem) => panic!("the URI template `{}` {problem}", definition.uri_template),
+        };
+        let (endpoint, schema) = Endpoint::typed(handler, Arguments::Strings);
+        Self {
+            definition,
+            pattern,
+            reader: Reader::new(endpoint),
+            completers: Completers::new(&schema),
+        }
+    }
+
+    /// Suggests values for a variable. The handler takes `Args<`[`Partial`](crate::Partial)`>`.
+    /// An enum's values are suggested without this.
+    #[must_use]
+    #[track_caller]
+    pub fn complete<H: Handler<X>, X>(mut self, variable: &str, handler: H) -> Self
+    where
+        H::Output: IntoResult<Completion>,
+    {
+        self.completers.add(variable, handler);
+        self
+    }
+}
+
+macro_rules! setters {
+    ($($type:ident),*) => {$(
+        impl $type {
+            /// The name for people.
+            #[must_use]
+            pub fn title(mut self, title: impl Into<String>) -> Self {
+                self.definition.title = Some(title.into());
+                self
+            }
+
+            /// What it holds.
+            #[must_use]
+            pub fn description(mut self, description: impl Into<String>) -> Self {
+                self.definition.description = Some(description.into());
+                self
+            }
+
+            /// Its format, in the list and in what is read.
+            #[must_use]
+            pub fn mime_type(mut self, mime_type: impl Into<String>) -> Self {
+                self.definition.mime_type = Some(mime_type.into());
+                self.reader.mime_type.clone_from(&self.definition.mime_type);
+                self
+            }
+
+            /// Hints on how to use it.
+            #[must_use]
+            pub fn annotations(mut self, annotations: Annotations) -> Self {
+                self.definition.annotations = Some(annotations);
+                self
+            }
+
+            /// Adds a picture.
+            #[must_use]
+            pub fn icon(mut self, icon: Icon) -> Self {
+                self.definition.icons.get_or_insert_default().push(icon);
+                self
+            }
+
+            /// Adds a key to the definition's `_meta`.
+            #[must_use]
+            pub fn meta(mut self, key: impl Into<String>, value: impl Into<Value>) -> Self {
+                self.definition.meta.get_or_insert_default().insert(key.into(), value.into());
+                self
+            }
+
+            /// Lets clients keep what they read for `ttl`. By default they may not.
+            #[must_use]
+            pub fn cache(mut self, ttl: Duration, scope: CacheScope) -> Self {
+                self.reader.cache = Some((ttl.into(), scope));
+                self
+            }
+        }
+    )*};
+}
+
+setters!(Resource, ResourceTemplate);
+
+impl Listed for Resource {
+    const FIELD: &'static str = "resources";
+
+    fn key(&self) -> &str {
+        &self.definition.uri
+    }
+
+    fn definition(&self) -> &impl Serialize {
+        &self.definition
+    }
+
+    fn inspect(&self, server: &Server, how: Inspection) -> Result<(), String> {
+        self.reader.endpoint.inspect(server, how)
+    }
+}
+
+impl Listed for ResourceTemplate {
+    const FIELD: &'static str = "resourceTemplates";
+
+    fn key(&self) -> &str {
+        &self.definition.uri_template
+    }
+
+    fn definition(&self) -> &impl Serialize {
+        &self.definition
+    }
+
+    fn inspect(&self, server: &Server, how: Inspection) -> Result<(), String> {
+        self.reader
+            .endpoint
+            .inspect(server, how)
+            .and_then(|()| self.completers.inspect(server, how))
+    }
+}

@@ -1,0 +1,106 @@
+//! Enforcing schemas on arguments and results.
+
+mod derive;
+
+use std::sync::OnceLock;
+
+pub(crate) use derive::{choices, for_input, for_output, publish};
+use mcpbelt_core::schema::{InvalidSchema, Validator, Violation};
+use mcpbelt_core::{JsonObject, RpcError};
+use serde_json::Value;
+
+use crate::handler::Arguments;
+use crate::server::Inspection;
+use crate::{Server, ToolError};
+
+/// How often arguments are mended and checked again. Each time mends one level of nesting.
+const MAX_REPAIRS: usize = 8;
+
+/// A schema that compiles when it is first needed, and only once.
+pub(crate) struct Schema {
+    source: Value,
+    /// It comes from a Rust type, whose ways are known.
+    derived: bool,
+    validator: OnceLock<Result<Validator, InvalidSchema>>,
+}
+
+impl Schema {
+    pub(crate) fn derived(schema: schemars::Schema) -> Self {
+        Self { source: schema.to_value(), derived: true, validator: OnceLock::new() }
+    }
+
+    pub(crate) fn written(schema: JsonObject) -> Self {
+        Self { source: schema.into(), derived: false, validator: OnceLock::new() }
+    }
+
+    /// `role` is `input` or `output`.
+    pub(crate) fn validator(&self, role: &str) -> Result<&Validator, String> {
+        let compiled = self.validator.get_or_init(|| Validator::new(&self.source));
+        compiled.as_ref().map_err(|error| format!("its {role} schema does not compile: {error}"))
+    }
+
+    pub(crate) fn inspect(&self, role: &str, how: Inspection) -> Result<(), String> {
+        if how == Inspection::StatesAndSchemas { self.validator(role).map(drop) } else { Ok(()) }
+    }
+
+    /// Checks arguments, after mending the slips that have only one possible meaning.
+    pub(crate) fn admit(
+        &self,
+        arguments: &mut Value,
+        given_as: Arguments,
+        server: &Server,
+    ) -> Result<(), ToolError> {
+        // The schema is public, so what is wrong with it is no secret.
+        let validator = self.validator("input").map_err(|problem| {
+            RpcError::internal(format!("The server cannot run this, since {problem}"))
+        })?;
+        let mut repairs = 0..MAX_REPAIRS;
+        while let Err(violations) = validator.check(arguments) {
+            let mut mended = false;
+            for violation in violations.0.iter().filter(|violation| violation.wrong_type) {
+                mended |= self.mend(arguments, violation, given_as).is_some();
+            }
+            if !mended || repairs.next().is_none() {
+                return Err(ToolError::invalid_arguments(violations));
+            }
+            server.0.limits.check_depth(arguments)?;
+        }
+        if self.derived {
+            narrow_whole_numbers(arguments);
+        }
+        Ok(())
+    }
+
+    /// Decodes a string of JSON where the schema rules out a string, as models often send arrays
+    /// and objects, and takes `null` for a field with a default to mean that it was left out.
+    fn mend(&self, arguments: &mut Value, at: &Violation, given_as: Arguments) -> Option<()> {
+        let value = arguments.pointer_mut(&at.pointer)?;
+        if value.is_null() && self.derived {
+            let (parent, field) = at.pointer.rsplit_once('/')?;
+            return arguments.pointer_mut(parent)?.as_object_mut()?.remove(field).map(drop);
+        }
+        *value = match serde_json::from_str(value.as_str()?).ok()? {
+            decoded @ (Value::Array(_) | Value::Object(_)) => decoded,
+            decoded @ (Value::Number(_) | Value::Bool(_)) if given_as == Arguments::Strings => {
+                decoded
+            }
+            _ => return None,
+        };
+        Some(())
+    }
+}
+
+/// To JSON Schema `2.0` is an integer, and to serde it is not.
+pub(crate) fn narrow_whole_numbers(value: &mut Value) {
+    const EXACT: f64 = (1_u64 << f64::MANTISSA_DIGITS) as f64;
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(narrow_whole_numbers),
+        Value::Object(fields) => fields.values_mut().for_each(narrow_whole_numbers),
+        Value::Number(number) if number.is_f64() => {
+            if let Some(whole) = number.as_f64().filter(|n| n.fract() == 0.0 && n.abs() < EXACT) {
+                *value = (whole as i64).into();
+            }
+        }
+        _ => {}
+    }
+}

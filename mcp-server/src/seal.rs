@@ -1,0 +1,117 @@
+//! Sealing: what a client carries for us, it can neither read nor change.
+//!
+//! A sealed text is `1.` and then, in unpadded URL-safe Base64, a random 24-byte nonce and the
+//! XChaCha20-Poly1305 ciphertext. The `1` is the version of this format.
+
+use std::sync::{Arc, OnceLock};
+
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use chacha20poly1305::aead::{Aead, Payload};
+use chacha20poly1305::{KeyInit, XChaCha20Poly1305, XNonce};
+use sha2::{Digest, Sha256};
+
+use crate::{Runtime, settings};
+
+const VERSION: &str = "1.";
+const NONCE_BYTES: usize = 24;
+const MIN_SECRET_CHARS: usize = 32;
+
+#[derive(Clone, Default)]
+pub(crate) struct Secrets {
+    /// The first seals, and all open.
+    configured: Vec<XChaCha20Poly1305>,
+    /// Used where none is configured, which is good enough for a single process.
+    own: Arc<OnceLock<XChaCha20Poly1305>>,
+}
+
+impl Secrets {
+    pub(crate) fn set(&mut self, secrets: &str) -> Result<(), String> {
+        let lengths = || settings::list(secrets).map(|secret| secret.chars().count());
+        let shortest = lengths().min().unwrap_or(0);
+        if shortest < MIN_SECRET_CHARS {
+            return Err(format!(
+                "a key has {shortest} characters and needs {MIN_SECRET_CHARS} or more; \
+                 `openssl rand -hex 32` makes one"
+            ));
+        }
+        let derive =
+            |secret| Sha256::new_with_prefix("mcpbelt seal 1\0").chain_update(secret).finalize();
+        self.configured =
+            settings::list(secrets).map(|s| XChaCha20Poly1305::new(&derive(s))).collect();
+        Ok(())
+    }
+
+    pub(crate) fn is_configured(&self) -> bool {
+        !self.configured.is_empty()
+    }
+
+    /// What is sealed for one `purpose` does not open for another.
+    pub(crate) fn seal(&self, purpose: &str, plain: &[u8], runtime: &dyn Runtime) -> String {
+        let own =
+            || self.own.get_or_init(|| XChaCha20Poly1305::new(&runtime.random::<32>().into()));
+        let key = self.configured.first().unwrap_or_else(own);
+        let nonce = XNonce::from(runtime.random::<NONCE_BYTES>());
+        let payload = Payload { msg: plain, aad: purpose.as_bytes() };
+        let sealed =
+            key.encrypt(&nonce, payload).expect("the text is far below the cipher's 256 GiB");
+        let mut text = VERSION.to_owned();
+        BASE64_URL_SAFE_NO_PAD.encode_string([&nonce[..], &sealed].concat(), &mut text);
+        text
+    }
+
+    pub(crate) fn open(&self, purpose: &str, text: &str) -> Option<Vec<u8>> {
+        let bytes = BASE64_URL_SAFE_NO_PAD.decode(text.strip_prefix(VERSION)?).ok()?;
+        let (nonce, sealed) = bytes.split_first_chunk::<NONCE_BYTES>()?;
+        self.configured.iter().chain(self.own.get()).find_map(|key| {
+            key.decrypt(nonce.into(), Payload { msg: sealed, aad: purpose.as_bytes() }).ok()
+        })
+    }
+}
+
+#[cfg(all(test, feature = "run"))]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::Tokio;
+
+    const OLD: &str = "an old secret of at least 32 characters";
+    const NEW: &str = "a newer secret of at least 32 characters";
+
+    fn secrets(keys: &str) -> Secrets {
+        let mut secrets = Secrets::default();
+        secrets.set(keys).unwrap();
+        secrets
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn it_opens_with_any_listed_key_for_its_own_purpose_only(plain: Vec<u8>) {
+            let text = secrets(OLD).seal("a", &plain, &Tokio);
+            prop_assert_eq!(secrets(&format!("{NEW}, {OLD},")).open("a", &text), Some(plain));
+            prop_assert_eq!(secrets(NEW).open("a", &text), None);
+            prop_assert_eq!(secrets(OLD).open("b", &text), None);
+        }
+
+        #[test]
+        fn no_changed_cut_or_lengthened_text_opens(
+            plain: Vec<u8>, at: prop::sample::Index, other in "[ -~]",
+        ) {
+            let secrets = secrets(OLD);
+            let text = secrets.seal("a", &plain, &Tokio);
+            let at = at.index(text.len());
+            let changed = format!("{}{other}{}", &text[..at], &text[at + 1..]);
+            prop_assert_eq!(secrets.open("a", &changed).is_some(), changed == text);
+            prop_assert_eq!(secrets.open("a", &text[..at]), None);
+            prop_assert_eq!(secrets.open("a", &(text + &other)), None);
+        }
+
+        #[test]
+        fn the_same_bytes_never_seal_alike(plain: Vec<u8>) {
+            let secrets = Secrets::default();
+            prop_assert_ne!(secrets.seal("a", &plain, &Tokio), secrets.seal("a", &plain, &Tokio));
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! The settings of a deployment, from code and from the environment.
+
+use std::env::{self, VarError};
+
+use crate::{Error, Server};
+
+pub(crate) const LISTEN: &str = "MCPBELT_LISTEN";
+pub(crate) const SECRET: &str = "MCPBELT_SECRET";
+pub(crate) const PUBLIC_URL: &str = "MCPBELT_PUBLIC_URL";
+pub(crate) const ALLOWED_ORIGINS: &str = "MCPBELT_ALLOWED_ORIGINS";
+pub(crate) const TRUST_PROXY: &str = "MCPBELT_TRUST_PROXY";
+const ISSUER: &str = "MCPBELT_ISSUER";
+
+impl Server {
+    /// Makes `run` serve HTTP on this address instead of stdio. `MCPBELT_LISTEN`.
+    #[must_use]
+    pub fn listen(self, address: impl Into<String>) -> Self {
+        self.edit(|server| server.site.listen = Some(address.into()))
+    }
+
+    /// The keys that seal `requestState`, which replicas must share. `MCPBELT_SECRET`.
+    ///
+    /// Keys have 32 or more characters and are separated by commas. The first seals, and all open.
+    pub fn secret(self, keys: &str) -> Result<Self, Error> {
+        self.set(SECRET, |server| server.secrets.set(keys))
+    }
+
+    /// The endpoint's URL as clients see it. Its host and origin are accepted.
+    /// `MCPBELT_PUBLIC_URL`.
+    pub fn public_url(self, url: &str) -> Result<Self, Error> {
+        self.set(PUBLIC_URL, |server| server.site.set_public_url(url))
+    }
+
+    /// Lets web pages from this origin, such as `https://app.example.com`, call the server.
+    /// `MCPBELT_ALLOWED_ORIGINS`, separated by commas.
+    pub fn allow_origin(self, origin: &str) -> Result<Self, Error> {
+        self.set(ALLOWED_ORIGINS, |server| server.site.allow_origin(origin))
+    }
+
+    /// Accepts any `Host`, for a server behind a proxy that rewrites it. `MCPBELT_TRUST_PROXY`.
+    #[must_use]
+    pub fn trust_proxy(self, trust: bool) -> Self {
+        self.edit(|server| server.site.trust_proxy = trust)
+    }
+
+    /// Applies the `MCPBELT_*` variables over what the code has set. `run` does this itself.
+    pub fn with_env(mut self) -> Result<Self, Error> {
+        if variable(ISSUER)?.is_some() {
+            let problem = "this build cannot check access tokens, and will not serve without \
+                           the protection that was asked for";
+            return Err(Error::Setting { name: ISSUER, problem: problem.into() });
+        }
+        if let Some(address) = variable(LISTEN)? {
+            self = self.listen(address);
+        }
+        if let Some(keys) = variable(SECRET)? {
+            self = self.secret(&keys)?;
+        }
+        if let Some(url) = variable(PUBLIC_URL)? {
+            self = self.public_url(&url)?;
+        }
+        if let Some(origins) = variable(ALLOWED_ORIGINS)? {
+            self = list(&origins).try_fold(self, Self::allow_origin)?;
+        }
+        if let Some(flag) = variable(TRUST_PROXY)? {
+            self = self.trust_proxy(match flag.to_ascii_lowercase().as_str() {
+                "1" | "true" | "yes" | "on" => true,
+                "0" | "false" | "no" | "off" => false,
+                _ => {
+                    let problem = format!("`{flag}` is neither `true` nor `false`");
+                    return Err(Error::Setting { name: TRUST_PROXY, problem });
+                }
+            });
+        }
+        let on_lambda = env::var_os("AWS_LAMBDA_RUNTIME_API").is_some();
+        Ok(self.edit(|server| server.site.exposed |= on_lambda))
+    }
+
+    fn set(
+        mut self,
+        name: &'static str,
+        change: impl FnOnce(&mut crate::server::Inner) -> Result<(), String>,
+    ) -> Result<Self, Error> {
+        let outcome = change(std::sync::Arc::make_mut(&mut self.0));
+        outcome.map(|()| self).map_err(|problem| Error::Setting { name, problem })
+    }
+}
+
+/// A variable's value. An empty one counts as unset, as in a template that was not filled in.
+fn variable(name: &'static str) -> Result<Option<String>, Error> {
+    match env::var(name) {
+        Ok(value) => Ok(Some(value.trim().to_owned()).filter(|value| !value.is_empty())),
+        Err(VarError::NotPresent) => Ok(None),
+        Err(VarError::NotUnicode(_)) => {
+            Err(Error::Setting { name, problem: "is not UTF-8".into() })
+        }
+    }
+}
+
+/// The items of a list that someone typed with commas.
+pub(crate) fn list(items: &str) -> impl Iterator<Item = &str> {
+    items.split(',').map(str::trim).filter(|item| !item.is_empty())
+}

@@ -1,0 +1,64 @@
+//! Tools: defining them, `tools/list` and `tools/call`.
+
+mod definition;
+mod output;
+
+pub use definition::Tool;
+use mcpbelt_core::{CallToolResult, Outcome, RpcError, excerpt};
+
+use crate::discover::offered;
+use crate::handler::Retry;
+use crate::subscriptions::Change;
+use crate::{Live, Reply, Request, Server};
+
+impl Server {
+    /// Adds a tool.
+    #[must_use]
+    #[track_caller]
+    pub fn tool(self, tool: Tool) -> Self {
+        self.0.shared.tools.register(tool);
+        self
+    }
+
+    /// A handle that adds and removes tools while the server runs. From now on the server declares
+    /// that the list can change.
+    pub fn live_tools(&self) -> Live<Tool> {
+        self.0.shared.tools.go_live(&self.0.shared.hub, Change::Tools)
+    }
+}
+
+pub(crate) async fn list(server: &Server, request: Request) -> Result<Reply, RpcError> {
+    offered(server.has_tools(), &request)?;
+    server.0.shared.tools.page(server, request)
+}
+
+pub(crate) async fn call(server: &Server, mut request: Request) -> Result<Reply, RpcError> {
+    let name: String = request.require("name")?;
+    let Some(tool) = server.0.shared.tools.get(&name) else {
+        offered(server.has_tools(), &request)?;
+        let name = excerpt(&name, 128);
+        return Err(RpcError::invalid_params(format!("Unknown tool: {name}. See tools/list.")));
+    };
+    let (arguments, retry) = (request.take_arguments()?, Retry::take(&mut request)?);
+    let outcome = tool.endpoint.run(server, request, &name, arguments, retry).await;
+    let what = format_args!("The tool `{name}`");
+    match outcome {
+        Ok(Outcome::Complete(result)) => match tool.check_output(&result) {
+            Ok(()) => Ok(result.into()),
+            Err(problem) => Err(RpcError::internal(server.conceal(what, problem))),
+        },
+        Ok(asked) => Ok(asked.into()),
+        Err(error) => error.into_tool_result(server, what).map(Reply::from),
+    }
+}
+
+impl Tool {
+    /// Only a success is held to the output schema: checking a failure would hide its message.
+    fn check_output(&self, result: &CallToolResult) -> Result<(), String> {
+        let Some(schema) = self.output.as_ref().filter(|_| !result.failed()) else { return Ok(()) };
+        let value = result.structured_content.as_ref();
+        let value = value.ok_or("it has an output schema, but returned no structuredContent")?;
+        let checked = schema.validator("output")?.check(value);
+        checked.map_err(|violations| format!("its result breaks its output schema: {violations}"))
+    }
+}
