@@ -1,0 +1,107 @@
+//! Printing the tour: prose, and messages with their long parts cut short.
+
+use anyhow::Result;
+use http::HeaderMap;
+use http::header::CONTENT_TYPE;
+use mcpbelt_client::protocol::excerpt;
+use serde_json::Value;
+
+const WIDTH: usize = 96;
+
+pub fn chapter(title: &str, text: &str) {
+    println!("\n{title}\n{}", "=".repeat(title.len()));
+    say(text);
+}
+
+pub fn say(text: &str) {
+    let mut line = String::new();
+    for word in text.split(' ') {
+        if line.len() + word.len() > WIDTH {
+            println!("{}", std::mem::take(&mut line).trim_end());
+        }
+        line += word;
+        line += " ";
+    }
+    println!("{}\n", line.trim_end());
+}
+
+/// `whole` also shows the parts that are the same in every message.
+pub fn request(instance: &str, headers: &HeaderMap, body: &[u8], whole: bool) -> Result<()> {
+    println!("  client -> {instance}: POST /mcp");
+    for (name, value) in headers.iter().filter(|(name, _)| name.as_str().starts_with("mcp-")) {
+        println!("    {name}: {}", value.to_str()?);
+    }
+    message(body, whole)?;
+    println!();
+    Ok(())
+}
+
+pub fn response(
+    instance: &str,
+    head: &http::response::Parts,
+    body: &[u8],
+    whole: bool,
+) -> Result<()> {
+    let media_type = head.headers[CONTENT_TYPE].to_str()?;
+    println!("  {instance} -> client: {}, {media_type}", head.status);
+    for line in str::from_utf8(body)?.lines().filter(|line| !matches!(*line, "" | ":")) {
+        message(line.trim_start_matches("data: ").as_bytes(), whole)?;
+    }
+    println!();
+    Ok(())
+}
+
+fn message(json: &[u8], whole: bool) -> Result<()> {
+    let mut message: Value = serde_json::from_slice(json)?;
+    shorten(&mut message, whole);
+    println!("    {}", layout(&message, 4, 4).replace("\"…\"", "…"));
+    Ok(())
+}
+
+fn shorten(value: &mut Value, whole: bool) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(|item| shorten(item, whole)),
+        Value::Object(fields) => {
+            // One schema is enough to see what they are like.
+            let keeps_schema = fields.get("name").is_some_and(|name| name == "archive_logs");
+            for (key, field) in fields {
+                match (key.as_str(), field) {
+                    ("outputSchema", field) => *field = "…".into(),
+                    ("inputSchema", field) if !keeps_schema => *field = "…".into(),
+                    ("_meta", field) if !whole => {
+                        let token = field.get("progressToken").cloned();
+                        *field = token.map_or(
+                            "…".into(),
+                            |t| serde_json::json!({"progressToken": t, "…": "…"}),
+                        );
+                    }
+                    ("requestState" | "text", Value::String(text)) => {
+                        *text = excerpt(text, 56).into_owned()
+                    }
+                    (_, field) => shorten(field, whole),
+                }
+            }
+        }
+        _ => {}
+    }
+}
+
+/// JSON on one line where that fits after `column`, and on several where it does not.
+fn layout(value: &Value, indent: usize, column: usize) -> String {
+    let flat = value.to_string();
+    let inner = " ".repeat(indent + 2);
+    let part = |label: String, value| {
+        format!("{inner}{label}{}", layout(value, indent + 2, indent + 2 + label.len()))
+    };
+    let (open, parts, close): (_, Vec<_>, _) = match value {
+        _ if column + flat.chars().count() <= WIDTH => return flat,
+        Value::Array(items) => {
+            ('[', items.iter().map(|item| part(String::new(), item)).collect(), ']')
+        }
+        Value::Object(fields) => {
+            ('{', fields.iter().map(|(k, v)| part(format!("{k:?}: "), v)).collect(), '}')
+        }
+        _ => return flat,
+    };
+    format!("{open}\n{}\n{}{close}", parts.join(",\n"), " ".repeat(indent))
+}

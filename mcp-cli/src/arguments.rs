@@ -1,0 +1,194 @@
+//! `KEY=VALUE`, read as the type that the tool's schema gives the key.
+
+use mcpbelt_client::protocol::JsonObject;
+use serde_json::{Number, Value};
+
+use crate::failure::Failure;
+use crate::{json, output, suggest};
+
+/// How many `$ref`s and unions are followed, which a schema that refers to itself would not end.
+const MAX_HOPS: usize = 256;
+
+pub fn split<'p>(pair: &'p str, form: &str) -> Result<(&'p str, &'p str), Failure> {
+    let parts = pair.split_once('=').filter(|(key, _)| !key.is_empty());
+    parts.ok_or_else(|| Failure::usage(format!("`{pair}` is not {form}")))
+}
+
+/// Builds a tool's arguments. `a.b=1` sets a field of an object, and a key that is repeated fills
+/// an array.
+pub fn from_pairs(
+    schema: &Value,
+    pairs: &[String],
+    mut given: JsonObject,
+) -> Result<JsonObject, Failure> {
+    let mut values: Vec<(&str, Vec<&str>)> = Vec::new();
+    for pair in pairs {
+        let (key, value) = split(pair, "KEY=VALUE")?;
+        match values.iter_mut().find(|(earlier, _)| *earlier == key) {
+            Some((_, texts)) => texts.push(value),
+            None => values.push((key, vec![value])),
+        }
+    }
+    for (key, texts) in values {
+        let root = Shape::new(schema, [schema]);
+        root.set(&mut given, key, &texts)
+            .map_err(|problem| Failure::usage(format!("`{key}` {problem}")))?;
+    }
+    Ok(given)
+}
+
+/// All the schemas that may describe one value, with references and unions opened.
+struct Shape<'s> {
+    root: &'s Value,
+    alternatives: Vec<&'s Value>,
+}
+
+impl<'s> Shape<'s> {
+    fn new(root: &'s Value, schemas: impl IntoIterator<Item = &'s Value>) -> Self {
+        let mut alternatives = Vec::from_iter(schemas);
+        for index in 0..MAX_HOPS {
+            let Some(&schema) = alternatives.get(index) else { break };
+            let target = schema["$ref"].as_str().and_then(|to| root.pointer(to.strip_prefix('#')?));
+            let unions = ["anyOf", "oneOf", "allOf"].map(|keyword| schema[keyword].as_array());
+            alternatives.extend(target.into_iter().chain(unions.into_iter().flatten().flatten()));
+        }
+        Self { root, alternatives }
+    }
+
+    fn part(&self, pick: impl Fn(&'s Value) -> Option<&'s Value>) -> Self {
+        Self::new(self.root, self.alternatives.iter().filter_map(|&schema| pick(schema)))
+    }
+
+    fn field(&self, name: &str) -> Option<Self> {
+        let field = self.part(|schema| schema["properties"].get(name));
+        (!field.alternatives.is_empty()).then_some(field)
+    }
+
+    /// The JSON types that are named, or that the listed values have. Empty if any will do.
+    fn types(&self) -> Vec<&'s str> {
+        let mut types = Vec::new();
+        for &schema in &self.alternatives {
+            let all = |keyword| schema[keyword].as_array().into_iter().flatten();
+            types.extend(all("type").chain([&schema["type"]]).filter_map(Value::as_str));
+            for value in all("enum").chain(schema.get("const")) {
+                types.push(type_of(value));
+            }
+        }
+        types.sort_unstable();
+        types.dedup();
+        types
+    }
+
+    fn set(&self, object: &mut JsonObject, key: &str, texts: &[&str]) -> Result<(), String> {
+        let nested =
+            key.split_once('.').and_then(|(name, rest)| Some((name, self.field(name)?, rest)));
+        let field = match (self.field(key), nested) {
+            (Some(field), _) => field,
+            (None, Some((name, field, rest))) => {
+                let inner = object.entry(name).or_insert_with(|| JsonObject::new().into());
+                let inner = inner
+                    .as_object_mut()
+                    .ok_or(format!("is inside `{name}`, which is no object"))?;
+                return field.set(inner, rest, texts);
+            }
+            (None, None) => self.undeclared(key)?,
+        };
+        object.insert(key.to_owned(), field.read_all(texts)?);
+        Ok(())
+    }
+
+    /// A key that the schema does not name is most likely a typo, which a server would ignore.
+    fn undeclared(&self, key: &str) -> Result<Self, String> {
+        let others = self.part(|schema| schema.get("additionalProperties"));
+        let declared =
+            self.alternatives.iter().filter_map(|schema| schema["properties"].as_object());
+        let names: Vec<_> = declared.flat_map(JsonObject::keys).map(String::as_str).collect();
+        let is_closed = others.alternatives.iter().any(|schema| **schema == false);
+        if is_closed || others.alternatives.is_empty() && !suggest::nearest(key, &names).is_empty()
+        {
+            return Err(format!("is not an argument. {}", suggest::advice(key, &names)));
+        }
+        if others.alternatives.is_empty() && !names.is_empty() {
+            output::warn(format!("the tool does not declare `{key}`, and may ignore it"));
+        }
+        Ok(others)
+    }
+
+    fn read_all(&self, texts: &[&str]) -> Result<Value, String> {
+        let is_array = self.types().contains(&"array");
+        match texts {
+            [text] if !is_array || text.trim_start().starts_with('[') => self.read(text),
+            [text] if self.read(text).is_ok() => self.read(text),
+            _ if !is_array => Err("is given twice, but is not an array".into()),
+            _ => texts
+                .iter()
+                .map(|text| self.part(|schema| schema.get("items")).read(text))
+                .collect(),
+        }
+    }
+
+    /// Text stays text wherever the schema allows a string, so `007` and `1.10` are never changed.
+    fn read(&self, text: &str) -> Result<Value, String> {
+        let types = self.types();
+        let allows = |kind| types.contains(&kind) || kind == "integer" && types.contains(&"number");
+        let structured = json::parse(text).ok().filter(|it| it.is_array() || it.is_object());
+        if let Some(value) = structured.filter(|value| allows(type_of(value))) {
+            return Ok(value);
+        }
+        if allows("string") {
+            return Ok(text.into());
+        }
+        if types.is_empty() {
+            return Ok(serde_json::from_str(text).unwrap_or_else(|_| text.into()));
+        }
+        let word = text.trim().to_ascii_lowercase();
+        let readings = [
+            number(&word),
+            boolean(&word).map(Value::Bool),
+            (word == "null").then_some(Value::Null),
+        ];
+        let fitting = readings.into_iter().flatten().find(|value| allows(type_of(value)));
+        fitting.ok_or_else(|| format!("must be {}, which `{text}` is not", describe(&types)))
+    }
+}
+
+/// Integers never pass through a float, which would round those above 2^53.
+pub fn number(text: &str) -> Option<Value> {
+    match text.parse::<i128>() {
+        Ok(integer) => Number::from_i128(integer),
+        Err(_) => Number::from_f64(text.parse().ok()?),
+    }
+    .map(Value::Number)
+}
+
+pub fn boolean(word: &str) -> Option<bool> {
+    match word {
+        "true" | "yes" | "y" | "on" | "1" => Some(true),
+        "false" | "no" | "n" | "off" | "0" => Some(false),
+        _ => None,
+    }
+}
+
+fn type_of(value: &Value) -> &'static str {
+    match value {
+        Value::Null => "null",
+        Value::Bool(_) => "boolean",
+        Value::Number(number) if number.as_f64().is_some_and(|n| n.fract() == 0.0) => "integer",
+        Value::Number(_) => "number",
+        Value::String(_) => "string",
+        Value::Array(_) => "array",
+        Value::Object(_) => "object",
+    }
+}
+
+fn describe(types: &[&str]) -> String {
+    let words = types.iter().map(|&kind| match kind {
+        "integer" => "an integer of at most 64 bits",
+        "number" => "a number such as 1.5",
+        "boolean" => "true or false",
+        "array" => "a JSON array",
+        "object" => "a JSON object",
+        other => other,
+    });
+    words.collect::<Vec<_>>().join(" or ")
+}

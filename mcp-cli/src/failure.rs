@@ -1,0 +1,78 @@
+//! Failures, and the exit status of each.
+
+use std::fmt;
+
+use mcpbelt_client::Error;
+use mcpbelt_client::protocol::ErrorCode;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Status {
+    /// The reader of our output has gone, as `head` does. That is no failure of ours.
+    Done = 0,
+    ToolFailed = 1,
+    Usage = 2,
+    Server = 3,
+    PersonNeeded = 4,
+    Interrupted = 130,
+}
+
+#[derive(Debug)]
+pub struct Failure {
+    pub status: Status,
+    /// `None` where the output has already said it all.
+    pub message: Option<String>,
+}
+
+impl Failure {
+    pub fn new(status: Status, message: impl fmt::Display) -> Self {
+        Self { status, message: Some(message.to_string()) }
+    }
+
+    pub fn usage(message: impl fmt::Display) -> Self {
+        Self::new(Status::Usage, message)
+    }
+
+    pub fn silent(status: Status) -> Self {
+        Self { status, message: None }
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.message.as_deref().unwrap_or_default())
+    }
+}
+
+impl std::error::Error for Failure {}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        let status = match error {
+            Error::Unanswered { cause, key } => {
+                return match cause.downcast::<Self>() {
+                    Ok(ours) => *ours,
+                    Err(cause) => Self::new(Status::Server, Error::Unanswered { key, cause }),
+                };
+            }
+            Error::Http { status, .. } | Error::Rpc { status: Some(status), .. }
+                if status == 401 =>
+            {
+                let advice = "Give it credentials with --header 'Authorization: Bearer …'.";
+                return Self::new(Status::PersonNeeded, format!("{error}\n{advice}"));
+            }
+            Error::Timeout { .. } => {
+                return Self::new(Status::Server, format!("{error}. --timeout gives it longer."));
+            }
+            Error::Rpc { ref error, status } => match error.code {
+                ErrorCode::INVALID_PARAMS | ErrorCode::METHOD_NOT_FOUND => Status::Usage,
+                _ if status.is_some_and(|status| !status.is_success()) => Status::Server,
+                ErrorCode::INTERNAL_ERROR => Status::ToolFailed,
+                ErrorCode(-32768..=-32000) => Status::Server,
+                _ => Status::ToolFailed,
+            },
+            Error::Invalid(_) => Status::Usage,
+            _ => Status::Server,
+        };
+        Self::new(status, error)
+    }
+}

@@ -1,0 +1,173 @@
+//! The `mcpbelt` command.
+
+mod arguments;
+mod commands;
+mod failure;
+mod json;
+mod output;
+mod progress;
+mod questions;
+mod server;
+mod suggest;
+
+use std::process::exit;
+
+use clap::{Args, Parser, Subcommand};
+use mcpbelt_client::Client;
+
+use crate::failure::{Failure, Status};
+use crate::output::Output;
+use crate::progress::Bar;
+use crate::questions::Answers;
+use crate::server::ServerOptions;
+
+/// Lists and calls the tools, resources and prompts of an MCP server
+#[derive(Parser)]
+#[command(
+    version,
+    after_help = "\
+Examples:
+  mcpbelt tools --url http://127.0.0.1:8000/mcp
+  mcpbelt call search_logs pattern=timeout limit=5 --stdio 'log-server /var/log'
+
+Exit status: 0 done; 1 the tool reported an error; 2 usage or configuration; 3 the server could not \
+be reached or broke the protocol; 4 a person is needed."
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// List the tools
+    Tools(Options),
+    /// Call a tool
+    Call {
+        /// The tool's name
+        tool: String,
+        /// Its arguments, each read as the type that the tool's schema gives it
+        #[arg(value_name = "KEY=VALUE")]
+        pairs: Vec<String>,
+        /// The arguments as a JSON object, from a file or from stdin; KEY=VALUE overrides them
+        #[arg(long, value_name = "JSON|@FILE|-")]
+        args: Option<String>,
+        #[command(flatten)]
+        asking: Asking,
+    },
+    /// List the resources and their templates
+    Resources(Options),
+    /// Read a resource
+    Read {
+        /// The resource's URI
+        uri: String,
+        #[command(flatten)]
+        asking: Asking,
+    },
+    /// List the prompts
+    Prompts(Options),
+    /// Fill in a prompt
+    Prompt {
+        /// The prompt's name
+        prompt: String,
+        /// Its arguments
+        #[arg(value_name = "KEY=VALUE")]
+        pairs: Vec<String>,
+        #[command(flatten)]
+        asking: Asking,
+    },
+}
+
+#[derive(Args)]
+struct Options {
+    /// Print one JSON document
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    server: ServerOptions,
+}
+
+/// The options of a command during which the server may ask something.
+#[derive(Args)]
+struct Asking {
+    /// Answer the server's question KEY: true, false, "cancel", or a form's values as an object
+    #[arg(long = "answer", value_name = "KEY=JSON")]
+    answers: Vec<String>,
+    #[command(flatten)]
+    options: Options,
+}
+
+/// What every command works with.
+struct Session {
+    client: Client,
+    /// The server, as the user named it.
+    label: String,
+    output: Output,
+    bar: Bar,
+}
+
+impl Command {
+    fn options(&self) -> (&Options, &[String]) {
+        match self {
+            Self::Tools(options) | Self::Resources(options) | Self::Prompts(options) => {
+                (options, &[])
+            }
+            Self::Call { asking, .. } | Self::Read { asking, .. } | Self::Prompt { asking, .. } => {
+                (&asking.options, &asking.answers)
+            }
+        }
+    }
+
+    async fn run(&self) -> Result<(), Failure> {
+        let (options, answers) = self.options();
+        let (label, output, bar) =
+            (options.server.label(), Output::new(options.json), Bar::default());
+        // What can be wrong without a server is found before one is started.
+        let answers = Answers::new(answers, &label, bar.clone())?;
+        let given = match self {
+            Self::Call { args: Some(source), .. } => json::read_object(source)?,
+            _ => Default::default(),
+        };
+        let client = match (options.server.connect(answers).await, self) {
+            (Ok(client), _) => client,
+            (Err(failure), Self::Tools(_)) => {
+                return commands::tools::report(&output, &label, Err(failure));
+            }
+            (Err(failure), _) => return Err(failure),
+        };
+        let session = Session { client, label, output, bar };
+        let outcome = match self {
+            Self::Tools(_) => commands::tools::list(&session).await,
+            Self::Call { tool, pairs, .. } => {
+                commands::tools::call(&session, tool, given, pairs).await
+            }
+            Self::Resources(_) => commands::resources::list(&session).await,
+            Self::Read { uri, .. } => commands::resources::read(&session, uri).await,
+            Self::Prompts(_) => commands::prompts::list(&session).await,
+            Self::Prompt { prompt, pairs, .. } => {
+                commands::prompts::get(&session, prompt, pairs).await
+            }
+        };
+        session.client.close().await;
+        outcome
+    }
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() {
+    let command = Cli::parse().command;
+    let outcome = tokio::select! {
+        outcome = command.run() => outcome,
+        _ = tokio::signal::ctrl_c() => Err(Failure::silent(Status::Interrupted)),
+    };
+    if let Err(Failure { status, message }) = outcome {
+        message.iter().for_each(output::warn);
+        if status == Status::Interrupted {
+            questions::restore_terminal();
+            // Dropping the client has closed a child's stdin; this lets it see that and stop.
+            tokio::time::sleep(std::time::Duration::from_millis(100)).await;
+        }
+        // Returning would wait for a thread that may still be showing a form.
+        exit(status as i32);
+    }
+}

@@ -1,0 +1,138 @@
+//! Results go to stdout, and all else to stderr. A server's text never gets to steer a terminal.
+
+use std::fmt::Display;
+use std::io::{self, ErrorKind, IsTerminal, Write};
+
+use comfy_table::{ColumnConstraint, ContentArrangement, Table, presets};
+use mcpbelt_client::protocol::{Base64, Content, ResourceContents, excerpt};
+use serde::Serialize;
+
+use crate::failure::{Failure, Status};
+
+pub struct Output {
+    pub json: bool,
+    terminal: bool,
+}
+
+/// Shows control characters, and those that turn text around, instead of obeying them.
+pub fn inert(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for character in text.replace("\r\n", "\n").chars() {
+        match character {
+            '\n' | '\t' => shown.push(character),
+            '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => {
+                shown.extend(character.escape_unicode())
+            }
+            _ if character.is_control() => shown.extend(character.escape_unicode()),
+            _ => shown.push(character),
+        }
+    }
+    shown
+}
+
+pub fn warn(message: impl Display) {
+    let _ = writeln!(io::stderr(), "mcpbelt: {}", inert(&message.to_string()));
+}
+
+impl Output {
+    pub fn new(json: bool) -> Self {
+        Self { json, terminal: io::stdout().is_terminal() }
+    }
+
+    fn write(&self, bytes: &[u8]) -> Result<(), Failure> {
+        let mut stdout = io::stdout().lock();
+        stdout.write_all(bytes).and_then(|()| stdout.flush()).map_err(|error| match error.kind() {
+            ErrorKind::BrokenPipe => Failure::silent(Status::Done),
+            _ => Failure::usage(format!("cannot write the output: {error}")),
+        })
+    }
+
+    /// Text that ends with a new line. In a pipe it is otherwise exactly what the server sent.
+    pub fn line(&self, text: &str) -> Result<(), Failure> {
+        let mut text = if self.terminal { inert(text) } else { text.to_owned() };
+        if !text.ends_with('\n') {
+            text.push('\n');
+        }
+        self.write(text.as_bytes())
+    }
+
+    pub fn document(&self, document: &impl Serialize) -> Result<(), Failure> {
+        self.line(&serde_json::to_string_pretty(document).map_err(Failure::usage)?)
+    }
+
+    /// A table on a terminal. In a pipe, a line a row with tabs between cells, and no heading.
+    pub fn table<const N: usize>(
+        &self,
+        heading: [&str; N],
+        rows: Vec<[String; N]>,
+    ) -> Result<(), Failure> {
+        if rows.is_empty() {
+            warn("the server has none");
+            return Ok(());
+        }
+        let one_line = |cell: String| inert(&cell.split_whitespace().collect::<Vec<_>>().join(" "));
+        let rows = rows.into_iter().map(|row| row.map(one_line));
+        if !self.terminal {
+            return self.line(&rows.map(|row| row.join("\t") + "\n").collect::<String>());
+        }
+        let mut table = Table::new();
+        table
+            .load_style(presets::UTF8_HORIZONTAL_ONLY)
+            .set_content_arrangement(ContentArrangement::Dynamic);
+        table
+            .set_header(heading)
+            .add_rows(rows.map(|row| row.map(|cell| excerpt(&cell, 300).into_owned())));
+        // Names get copied, so they are never broken across lines.
+        table.set_constraints([ColumnConstraint::ContentWidth]);
+        self.line(&table.to_string())
+    }
+
+    pub fn content(&self, block: &Content) -> Result<(), Failure> {
+        let binary = |kind: &str, data: &Base64| {
+            format!(
+                "[{kind}, {} bytes; --json has the data]",
+                data.decode().unwrap_or_default().len()
+            )
+        };
+        match block {
+            Content::Text(block) => self.line(&self.readable(&block.text)),
+            Content::Image(media) | Content::Audio(media) => {
+                self.line(&binary(&media.mime_type, &media.data))
+            }
+            Content::ResourceLink(link) => self.line(&format!("{} ({})", link.uri, link.name)),
+            Content::Resource(embedded) => match &embedded.resource {
+                ResourceContents::Text(contents) => self.line(&contents.text),
+                ResourceContents::Blob(contents) => {
+                    self.line(&binary(&contents.uri, &contents.blob))
+                }
+            },
+            other => self.document(other),
+        }
+    }
+
+    /// For a person, JSON on one line is spread out.
+    fn readable(&self, text: &str) -> String {
+        let is_json = self.terminal && text.starts_with(['{', '[']);
+        let value = is_json.then(|| serde_json::from_str::<serde_json::Value>(text).ok()).flatten();
+        value.map_or_else(|| text.to_owned(), |value| format!("{value:#}"))
+    }
+
+    /// In a pipe, a resource's very bytes.
+    pub fn contents(&self, contents: &ResourceContents) -> Result<(), Failure> {
+        match contents {
+            ResourceContents::Text(contents) if self.terminal => self.line(&contents.text),
+            ResourceContents::Text(contents) => self.write(contents.text.as_bytes()),
+            ResourceContents::Blob(contents) => {
+                let invalid = || Failure::new(Status::Server, "the resource's blob is not Base64");
+                let bytes = contents.blob.decode().ok_or_else(invalid)?;
+                if !self.terminal {
+                    return self.write(&bytes);
+                }
+                self.line(&format!(
+                    "[{} bytes that are not text; redirect them to a file]",
+                    bytes.len()
+                ))
+            }
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! Answering the server: from `--answer`, else from a person at a terminal, else not at all.
+
+mod form;
+
+use std::collections::HashMap;
+use std::io::{self, IsTerminal};
+use std::sync::{Arc, Mutex, PoisonError};
+
+pub use form::restore_terminal;
+use mcpbelt_client::protocol::{
+    ElicitParams, ElicitResult, Field, FormSchema, JsonObject, from_object,
+};
+use mcpbelt_client::{BoxError, Question};
+use serde_json::Value;
+
+use crate::failure::{Failure, Status};
+use crate::progress::Bar;
+use crate::{arguments, json};
+
+#[derive(Clone)]
+pub struct Answers {
+    /// Each is used once: a server that asks again is asking something new.
+    given: Arc<Mutex<HashMap<String, Value>>>,
+    server: String,
+    bar: Bar,
+}
+
+impl Answers {
+    pub fn new(options: &[String], server: &str, bar: Bar) -> Result<Self, Failure> {
+        let read = |option: &String| {
+            let (key, text) = arguments::split(option, "KEY=JSON")?;
+            let value = match json::parse(text) {
+                Err(error) if text.starts_with(['{', '[', '"']) => {
+                    return Err(Failure::usage(format!(
+                        "the answer to `{key}` is not JSON: {error}"
+                    )));
+                }
+                value => value.unwrap_or_else(|_| text.into()),
+            };
+            Ok((key.to_owned(), value))
+        };
+        let given = options.iter().map(read).collect::<Result<_, _>>()?;
+        Ok(Self { given: Arc::new(Mutex::new(given)), server: server.to_owned(), bar })
+    }
+
+    pub async fn answer(self, question: Question) -> Result<ElicitResult, BoxError> {
+        let given = self.given.lock().unwrap_or_else(PoisonError::into_inner).remove(&question.key);
+        if let Some(given) = given {
+            let unusable =
+                |problem| Failure::usage(format!("the answer to `{}` {problem}", question.key));
+            return Ok(interpret(given, &question).map_err(unusable)?);
+        }
+        if !(io::stdin().is_terminal() && io::stdout().is_terminal() && io::stderr().is_terminal())
+        {
+            return Err(Failure::new(Status::PersonNeeded, self.explain(&question)).into());
+        }
+        self.bar.clear();
+        let shown = tokio::task::spawn_blocking(move || form::show(&self.server, &question.params));
+        Ok(shown.await?.map_err(|error| match error.kind() {
+            io::ErrorKind::Interrupted => Failure::silent(Status::Interrupted),
+            _ => Failure::new(Status::PersonNeeded, format!("cannot show the question: {error}")),
+        })?)
+    }
+
+    fn explain(&self, question: &Question) -> String {
+        let mut text = format!("{} asks: {}\n", self.server, question.params.message());
+        if let ElicitParams::Url(page) = &question.params {
+            text += &format!("It wants you to visit {}\n", page.url);
+        }
+        let option = format!("{}={}", question.key, example(question));
+        let option = shlex::try_quote(&option).unwrap_or_default();
+        text + &format!("Answer at a terminal, or run this again with --answer {option}")
+    }
+}
+
+fn fields(question: &Question) -> Option<&FormSchema> {
+    match &question.params {
+        ElicitParams::Form(form) => {
+            Some(&form.requested_schema).filter(|it| !it.properties.is_empty())
+        }
+        _ => None,
+    }
+}
+
+fn example(question: &Question) -> String {
+    let Some(form) = fields(question) else { return "true".into() };
+    let field = |(name, field): (&String, &Field)| {
+        let choices: Vec<_> = field.choices().into_iter().map(|choice| choice.value).collect();
+        let value = match field {
+            Field::Boolean(_) => "true".into(),
+            Field::Number(_) | Field::Integer(_) => "0".into(),
+            Field::MultiSelect(_) => format!("{choices:?}"),
+            _ if choices.is_empty() => "\"…\"".into(),
+            _ => format!("{:?}", choices.join("|")),
+        };
+        format!("{name:?}: {value}")
+    };
+    format!("{{{}}}", form.fields().map(field).collect::<Vec<_>>().join(", "))
+}
+
+/// Reads an `--answer`: a whole result, a form's values, the value of its only field, or a word.
+fn interpret(given: Value, question: &Question) -> Result<ElicitResult, String> {
+    let form = fields(question);
+    let given = match given {
+        Value::Object(object) => {
+            let is_field = form.is_some_and(|form| form.properties.contains_key("action"));
+            if object.contains_key("action") && (!is_field || object.contains_key("content")) {
+                return from_object(object).map_err(|error| format!("is invalid: {error}"));
+            }
+            // A "no" in a field that nobody asked for must not go out as a yes.
+            if form.is_none() && object.values().any(|value| value != true) {
+                return Err("must be true or false, since the question has no fields".into());
+            }
+            return Ok(ElicitResult::accept().content(object));
+        }
+        other => other,
+    };
+    let word = given.as_str().map_or_else(|| given.to_string(), str::to_lowercase);
+    let yes = arguments::boolean(&word).or((word == "accept").then_some(true));
+    let only = form.filter(|form| form.properties.len() == 1).and_then(|form| form.fields().next());
+    let fill = |name: &String, value| {
+        ElicitResult::accept().content(JsonObject::from_iter([(name.clone(), value)]))
+    };
+    Ok(match (word.as_str(), only, yes) {
+        ("decline", ..) => ElicitResult::decline(),
+        ("cancel", ..) => ElicitResult::cancel(),
+        (_, Some((name, Field::Boolean(_))), Some(yes)) => fill(name, yes.into()),
+        (_, Some((name, _)), _) if !given.is_boolean() => fill(name, given),
+        (_, _, Some(false)) => ElicitResult::decline(),
+        (_, _, Some(true))
+            if form.is_none_or(|form| form.required.iter().flatten().count() == 0) =>
+        {
+            ElicitResult::accept()
+        }
+        _ => return Err(format!("should look like {}", example(question))),
+    })
+}

@@ -1,0 +1,100 @@
+//! Which server a command is about, and how to reach it.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use clap::Args;
+use mcpbelt_client::{Client, Error, Http, Stdio, Transport};
+
+use crate::failure::{Failure, Status};
+use crate::questions::Answers;
+
+#[derive(Args)]
+#[command(next_help_heading = "Server")]
+pub struct ServerOptions {
+    /// The server's endpoint, such as http://127.0.0.1:8000/mcp
+    #[arg(long, required_unless_present = "stdio", conflicts_with = "stdio")]
+    url: Option<String>,
+    /// A command that starts the server; quotes are read as a shell does, and nothing is expanded
+    #[arg(long, value_name = "COMMAND")]
+    stdio: Option<String>,
+    /// Send this header with every request
+    #[arg(long = "header", short = 'H', value_name = "NAME: VALUE", conflicts_with = "stdio")]
+    headers: Vec<String>,
+    /// Go through this proxy, instead of the one in HTTPS_PROXY or HTTP_PROXY
+    #[arg(long, value_name = "URL", conflicts_with = "stdio")]
+    proxy: Option<String>,
+    /// Also trust the certificate authorities in this PEM file
+    #[arg(long, value_name = "FILE", conflicts_with = "stdio")]
+    ca_cert: Option<PathBuf>,
+    /// Give up on a request after this long [default: after 60 s without a reply or progress]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    timeout: Option<Duration>,
+    /// Show what a --stdio server writes to stderr
+    #[arg(long, short)]
+    verbose: bool,
+}
+
+fn seconds(text: &str) -> Result<Duration, String> {
+    let seconds = text.trim_end_matches('s').parse().ok().filter(|seconds: &f64| *seconds > 0.0);
+    let duration = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    duration.ok_or_else(|| "give a number of seconds above 0, such as 30 or 0.5".into())
+}
+
+impl ServerOptions {
+    /// The URL's host or the command's program: what the user chose, with no secret in it.
+    pub fn label(&self) -> String {
+        let from_url = self.url.as_deref().and_then(|url| {
+            let authority = url.split_once("://")?.1.split(['/', '?', '#']).next()?;
+            authority.rsplit('@').next().map(str::to_owned)
+        });
+        let from_command = || {
+            let program = shlex::Shlex::new(self.stdio.as_deref()?).next()?;
+            Some(Path::new(&program).file_name()?.display().to_string())
+        };
+        from_url.or_else(from_command).unwrap_or_default()
+    }
+
+    pub async fn connect(&self, answers: Answers) -> Result<Client, Failure> {
+        let builder = Client::builder()
+            .on_question(move |question| answers.clone().answer(question))
+            .limits(|limits| {
+                if let Some(timeout) = self.timeout {
+                    (limits.silence, limits.request_timeout) = (timeout, timeout);
+                }
+            });
+        builder.connect(self.transport()?).await.map_err(|error| match error {
+            // Every server of this revision answers the first request, whatever else it refuses.
+            Error::Rpc { status, .. } if status.is_none_or(|status| status != 401) => Failure::new(
+                Status::Server,
+                format!("the server refused `server/discover`: {error}"),
+            ),
+            error => error.into(),
+        })
+    }
+
+    fn transport(&self) -> Result<Transport, Failure> {
+        let Some(url) = &self.url else {
+            let words = self.stdio.as_deref().and_then(shlex::split);
+            let words =
+                words.ok_or_else(|| Failure::usage("--stdio has a quote that is not closed"))?;
+            let (program, arguments) =
+                words.split_first().ok_or_else(|| Failure::usage("--stdio needs a command"))?;
+            return Ok(Stdio::new(program).args(arguments).show_stderr(self.verbose).into());
+        };
+        let mut http = Http::new(url);
+        for header in &self.headers {
+            let parts = header.split_once(':');
+            let (name, value) =
+                parts.ok_or_else(|| Failure::usage("--header takes 'Name: value'"))?;
+            http = http.header(name.trim(), value.trim());
+        }
+        if let Some(proxy) = &self.proxy {
+            http = http.proxy(proxy);
+        }
+        if let Some(file) = &self.ca_cert {
+            http = http.trust_pem(crate::json::read_file(file)?);
+        }
+        Ok(http.into())
+    }
+}
