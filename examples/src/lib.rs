@@ -1,3 +1,14 @@
 //! What the `log-server` and `tour` programs share. The other examples are one file each.
 
 pub mod logs;
+
+/// Compiles the samples in the manual.
+#[cfg(doctest)]
+mod manual {
+    #[doc = include_str!("../../README.md")]
+    struct Readme;
+    #[doc = include_str!("../../docs/server.md")]
+    struct Server;
+    #[doc = include_str!("../../docs/client.md")]
+    struct Client;
+}

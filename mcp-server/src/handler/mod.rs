@@ -20,7 +20,8 @@ use crate::Context;
     label = "not a handler",
     note = "a handler is an `async fn` whose future is `Send`",
     note = "each of its arguments is `Args<T>`, `State<S>`, `Context`, `Principal` or `Option<Principal>`",
-    note = "the `T` of `Args<T>` needs `#[derive(Deserialize, JsonSchema)]`"
+    note = "the `T` of `Args<T>` needs `#[derive(Deserialize, JsonSchema)]`",
+    note = "a closure that captures has to be written `move || async move {{ … }}`; or use `State`"
 )]
 pub trait Handler<X>: Send + Sync + 'static {
     /// What the function returns.

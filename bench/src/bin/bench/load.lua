@@ -1,4 +1,5 @@
 -- For wrk: posts the file `request`, and counts the replies that differ from the file `expected`.
+-- luacheck: globals wrk wrong setup response done
 
 ---@param name string
 ---@return string

@@ -1,0 +1,6 @@
+//! The examples, as their readers will run them.
+
+mod archive;
+mod folder;
+mod programs;
+mod reading;

@@ -1,0 +1,108 @@
+//! The server that the command is run against, and a way to run it.
+
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use mcpbelt_server::protocol::{self, Outcome};
+use mcpbelt_server::{
+    Args, CallToolResult, Content, Context, Prompt, Resource, Server, Tool, ToolError,
+};
+use serde_json::{Value, json};
+
+#[derive(serde::Deserialize, schemars::JsonSchema)]
+struct Trip {
+    city: String,
+    nights: Option<u8>,
+}
+
+fn server() -> Server {
+    let schema = json!({
+        "type": "object",
+        "$defs": {"size": {"enum": [1, 2]}},
+        "properties": {
+            "text": {"type": "string"},
+            "id": {"type": "integer"},
+            "ratio": {"type": ["number", "null"]},
+            "flag": {"type": "boolean"},
+            "size": {"$ref": "#/$defs/size"},
+            "codes": {"type": "array", "items": {"type": "string"}},
+            "place": {"anyOf": [{"type": "object", "properties": {"floor": {"type": "integer"}}}, {"type": "null"}]},
+            "anything": {},
+        },
+    });
+    let echo = protocol::Tool::new("echo", protocol::to_object(schema).unwrap())
+        .description("Repeat\n\u{1b}[2Jit");
+    let echo = Tool::raw(echo, async |_, call| {
+        Ok(Outcome::Complete(CallToolResult::new([Content::text(
+            json!(call.arguments).to_string(),
+        )])))
+    });
+    let launch = async |cx: Context| cx.confirm("go", "Launch?").await.map(|()| "Launched.");
+    let book = async |cx: Context| {
+        cx.form("trip", "Where to?")
+            .await
+            .map(|trip: Trip| format!("{} {:?}", trip.city, trip.nights))
+    };
+    Server::new("fixture", "1.0.0")
+        .tool(echo.unwrap())
+        .tool(Tool::new("launch", "Lift off", launch))
+        .tool(Tool::new("book", "Book a trip", book))
+        .tool(Tool::new("fail", "Fail", async || Err::<(), _>(ToolError::new("Out of ink."))))
+        .tool(Tool::new("hang", "Hang", || tokio::time::sleep(Duration::from_secs(3000))))
+        .tool(Tool::new("key", "Show a header", async |cx: Context| {
+            format!("{:?}", cx.headers().get("x-key"))
+        }))
+        .resource(Resource::new("a://bytes", "bytes", async || vec![0_u8, 27, 255]))
+        .prompt(Prompt::new("plan", "Plan a trip", async |Args(it): Args<Trip>| {
+            format!("Plan {}.", it.city)
+        }))
+}
+
+pub static URL: LazyLock<String> = LazyLock::new(|| {
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+    let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
+    let url = format!("http://{}/mcp", listener.local_addr().unwrap());
+    std::thread::spawn(move || runtime.block_on(server().serve(listener)));
+    url
+});
+
+#[derive(Debug)]
+pub struct Ran(pub std::process::Output);
+
+impl Ran {
+    #[track_caller]
+    pub fn stdout(&self) -> String {
+        assert!(self.0.status.success(), "{self:?}");
+        String::from_utf8(self.0.stdout.clone()).unwrap()
+    }
+
+    pub fn json(&self) -> Value {
+        serde_json::from_slice(&self.0.stdout).unwrap_or_else(|_| panic!("{self:?}"))
+    }
+
+    #[track_caller]
+    pub fn failed(&self, status: i32, advice: &str) {
+        assert_eq!(self.0.status.code(), Some(status), "{self:?}");
+        assert!(String::from_utf8_lossy(&self.0.stderr).contains(advice), "{self:?}");
+    }
+}
+
+/// Runs the command with an empty home, and no settings from the environment.
+pub fn mcpbelt(arguments: &[&str], stdin: &[u8]) -> Ran {
+    let home = tempfile::tempdir().unwrap();
+    let mut command = assert_cmd::Command::new(env!("CARGO_BIN_EXE_mcpbelt"));
+    for name in ["HOME", "XDG_CONFIG_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME"] {
+        command.env(name, home.path());
+    }
+    Ran(command
+        .args(arguments)
+        .write_stdin(stdin)
+        .timeout(Duration::from_secs(60))
+        .output()
+        .unwrap())
+}
+
+/// Runs it against the fixture.
+pub fn run(arguments: &[&str]) -> Ran {
+    mcpbelt(&[arguments, &["--url", &URL]].concat(), b"")
+}

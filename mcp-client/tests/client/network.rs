@@ -1,0 +1,124 @@
+//! Real sockets on loopback: headers, TLS, proxies and redirects.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use http::{Request, Response};
+use hyper::body::Incoming;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
+use mcpbelt_client::{Client, Error, Http};
+use mcpbelt_server::{Context, Server, Tool};
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use tokio::net::TcpListener;
+use tokio_rustls::TlsAcceptor;
+use tokio_rustls::rustls::ServerConfig;
+use tokio_rustls::rustls::crypto::aws_lc_rs;
+
+async fn bind() -> (TcpListener, u16) {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let port = listener.local_addr().unwrap().port();
+    (listener, port)
+}
+
+pub async fn listen(server: Server) -> String {
+    let (listener, port) = bind().await;
+    tokio::spawn(server.serve(listener));
+    format!("http://127.0.0.1:{port}/mcp")
+}
+
+/// Its tool shows the request's `Host` and `X-Key`.
+fn mirror() -> Server {
+    let show =
+        async |cx: Context| format!("{:?} {:?}", cx.headers()["host"], cx.headers().get("x-key"));
+    Server::new("test", "1.0.0").tool(Tool::new("show", "", show))
+}
+
+async fn show(http: Http) -> Result<String, Error> {
+    Ok(Client::connect(http).await?.call_tool("show", ()).await?.text())
+}
+
+#[tokio::test]
+async fn extra_headers_are_sent_and_a_bad_one_is_named_without_its_value() {
+    let url = listen(mirror()).await;
+    assert!(show(Http::new(&url).header("X-Key", "k")).await.unwrap().ends_with("Some(\"k\")"));
+    let error = show(Http::new(&url).header("X-Key", "hunter2\r\nX: y")).await.unwrap_err();
+    assert_eq!(error.to_string(), "the header `X-Key` has an invalid value");
+}
+
+#[tokio::test]
+async fn a_server_that_is_down_is_named_without_the_urls_secrets() {
+    let (listener, port) = bind().await;
+    drop(listener);
+    let error = show(Http::new(format!("http://me:hunter2@127.0.0.1:{port}/mcp?key=hunter2")))
+        .await
+        .unwrap_err();
+    let text = error.to_string();
+    assert!(
+        matches!(error, Error::Connection(_)) && text.contains(&format!("127.0.0.1:{port}/mcp")),
+        "{text}"
+    );
+    assert!(text.contains("refused") && !text.contains("hunter2"), "{text}");
+    assert!(matches!(show(Http::new("localhost:8000")).await, Err(Error::Invalid(_))));
+}
+
+#[tokio::test]
+async fn requests_go_through_a_proxy() {
+    // A proxy gets ordinary requests with whole URLs, so the server can stand in for one. Nothing
+    // listens at the URL itself.
+    let ((_, port), proxy) = (bind().await, listen(mirror()).await.replace("/mcp", ""));
+    let shown = show(Http::new(format!("http://localhost:{port}/mcp")).proxy(proxy)).await.unwrap();
+    assert_eq!(shown, format!("\"localhost:{port}\" None"));
+}
+
+#[tokio::test]
+async fn a_private_authority_is_trusted_only_when_it_is_given() {
+    let mut authority = CertificateParams::default();
+    authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+    authority.distinguished_name.push(DnType::CommonName, "test authority");
+    let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate().unwrap()).unwrap();
+    let key = KeyPair::generate().unwrap();
+    let certificate =
+        CertificateParams::new(["127.0.0.1".into()]).unwrap().signed_by(&key, &authority).unwrap();
+    let config = ServerConfig::builder_with_provider(Arc::new(aws_lc_rs::default_provider()))
+        .with_safe_default_protocol_versions()
+        .unwrap()
+        .with_no_client_auth()
+        .with_single_cert(vec![certificate.into()], key.into());
+    let (acceptor, (listener, port)) = (TlsAcceptor::from(Arc::new(config.unwrap())), bind().await);
+    tokio::spawn(async move {
+        while let Ok((socket, _)) = listener.accept().await {
+            let Ok(socket) = acceptor.accept(socket).await else { continue };
+            let service = hyper_util::service::TowerToHyperService::new(mirror().into_service());
+            tokio::spawn(http1::Builder::new().serve_connection(TokioIo::new(socket), service));
+        }
+    });
+
+    let http = || Http::new(format!("https://127.0.0.1:{port}/mcp"));
+    assert!(show(http()).await.unwrap_err().to_string().contains("certificate"));
+    assert!(show(http().trust_pem(authority.pem())).await.unwrap().contains("127.0.0.1"));
+    assert!(matches!(show(http().trust_pem("not a certificate")).await, Err(Error::Invalid(_))));
+}
+
+#[tokio::test]
+async fn a_redirect_is_followed_within_its_origin_and_reported_beyond_it() {
+    let (elsewhere, (listener, port)) = (listen(mirror()).await, bind().await);
+    let target = elsewhere.clone();
+    let service = service_fn(move |request: Request<Incoming>| {
+        let to = if request.uri().path() == "/old" { "/new" } else { &target };
+        let redirect = Response::builder().status(307).header("location", to).body(String::new());
+        async { Ok::<_, Infallible>(redirect.unwrap()) }
+    });
+    tokio::spawn(async move {
+        while let Ok((socket, _)) = listener.accept().await {
+            tokio::spawn(
+                http1::Builder::new().serve_connection(TokioIo::new(socket), service.clone()),
+            );
+        }
+    });
+    let error = show(Http::new(format!("http://127.0.0.1:{port}/old")).header("X-Key", "k"))
+        .await
+        .unwrap_err();
+    assert!(error.to_string().ends_with(&format!("it has moved to {elsewhere}")), "{error}");
+}

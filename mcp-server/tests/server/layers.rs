@@ -1,0 +1,79 @@
+//! Extending the server: layers, and methods of the user's own.
+
+use mcpbelt_server::protocol::{JsonObject, RpcError};
+use mcpbelt_server::{Args, Context, Json, Next, Reply, Request, Tool, ToolError};
+use serde_json::{Value, json};
+use tower::layer::layer_fn;
+use tower::{ServiceExt, service_fn};
+
+use crate::questions::launch;
+use crate::wire::*;
+
+#[tokio::test]
+async fn layers_nest_can_refuse_and_see_a_question_as_a_reply() {
+    let events = Events::default();
+    let seen = events.clone();
+    let audit = layer_fn(move |next: Next| {
+        let seen = seen.clone();
+        next.map_response(move |reply| {
+            seen.note(matches!(reply, Reply::InputRequired(_)));
+            reply
+        })
+    });
+    let policy = layer_fn(|next: Next| {
+        service_fn(move |request: Request| {
+            let next = next.clone();
+            async move {
+                match request.name() {
+                    Some("forbidden") => Err(ToolError::from(RpcError::invalid_params("Not you."))),
+                    Some("explosive") => panic!("in a layer"),
+                    _ => Ok(next.oneshot(request).await?),
+                }
+            }
+        })
+    });
+    let server = serving(Tool::new("t", "", launch)).layer(policy).layer(audit);
+    assert_eq!(send(&server, &call(json!({}))).await.result()["resultType"], "input_required");
+    ask(&server, "tools/call", json!({"name": "forbidden"})).await.refused(200, -32602, "Not you.");
+    ask(&server, "tools/call", json!({"name": "explosive"})).await.refused(
+        200,
+        -32603,
+        "reference",
+    );
+    assert_eq!(events.all(), ["true", "false"]);
+}
+
+#[tokio::test]
+async fn an_own_method_is_typed_and_sees_the_requests_meta() {
+    #[derive(serde::Deserialize, schemars::JsonSchema)]
+    struct Double {
+        name: i32,
+    }
+    let double = async |cx: Context, Args(it): Args<Double>| {
+        Json(json!({"twice": it.name * 2, "trace": cx.meta().traceparent, "own": cx.meta().extra}))
+    };
+    let server =
+        server().method("acme/double", double).extension("com.acme/maths", JsonObject::new());
+    let meta = json!({"traceparent": "00-a-b-01", "com.acme/tenant": 1});
+    let result = ask(&server, "acme/double", json!({"name": 4, "_meta": meta})).await.result();
+    assert_eq!(
+        json!([result["resultType"], result["twice"], result["trace"], result["own"]]),
+        json!(["complete", 8, "00-a-b-01", {"com.acme/tenant": 1}])
+    );
+    ask(&server, "acme/double", json!({"name": "4"})).await.refused(200, -32602, "`name`");
+    let capabilities =
+        ask(&server, "server/discover", json!({})).await.result()["capabilities"].clone();
+    assert_eq!(capabilities, json!({"extensions": {"com.acme/maths": {}}}));
+}
+
+#[tokio::test]
+async fn a_method_that_is_taken_over_is_declared_and_cannot_forget_its_cache_hints() {
+    let list = async || Json::<Value>(json!({"resources": [], "ttlMs": -1}));
+    let server = server().method("resources/list", list);
+    let result = ask(&server, "resources/list", json!({})).await.result();
+    assert_eq!((&result["ttlMs"], &result["cacheScope"]), (&json!(0), &json!("private")));
+    assert_eq!(
+        ask(&server, "server/discover", json!({})).await.result()["capabilities"],
+        json!({"resources": {}})
+    );
+}

@@ -1,0 +1,17 @@
+//! The server, through its HTTP service and with no socket. Tests that wait do so on Tokio's paused
+//! clock. Those that need a real process are in `conformance/`.
+
+mod cancellation;
+mod edge;
+mod emitted;
+mod layers;
+mod lists;
+mod prompts;
+mod questions;
+mod resources;
+mod schemas;
+mod state;
+mod steps;
+mod streams;
+mod tools;
+mod wire;
