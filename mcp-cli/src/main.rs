@@ -10,10 +10,11 @@ mod questions;
 mod server;
 mod suggest;
 
-use std::process::exit;
+use std::process::ExitCode;
 
 use clap::{Args, Parser, Subcommand};
 use mcpbelt_client::Client;
+use mcpbelt_client::protocol::JsonObject;
 
 use crate::failure::{Failure, Status};
 use crate::output::Output;
@@ -128,7 +129,7 @@ impl Command {
             Self::Call { args: Some(source), .. } => json::read_object(source)?,
             _ => Default::default(),
         };
-        let client = match (options.server.connect(answers).await, self) {
+        let client = match (interruptible(options.server.connect(answers)).await, self) {
             (Ok(client), _) => client,
             (Err(failure), Self::Tools(_)) => {
                 return commands::tools::report(&output, &label, Err(failure));
@@ -136,38 +137,50 @@ impl Command {
             (Err(failure), _) => return Err(failure),
         };
         let session = Session { client, label, output, bar };
-        let outcome = match self {
-            Self::Tools(_) => commands::tools::list(&session).await,
-            Self::Call { tool, pairs, .. } => {
-                commands::tools::call(&session, tool, given, pairs).await
-            }
-            Self::Resources(_) => commands::resources::list(&session).await,
-            Self::Read { uri, .. } => commands::resources::read(&session, uri).await,
-            Self::Prompts(_) => commands::prompts::list(&session).await,
-            Self::Prompt { prompt, pairs, .. } => {
-                commands::prompts::get(&session, prompt, pairs).await
-            }
-        };
-        session.client.close().await;
+        let outcome = interruptible(self.perform(&session, given)).await;
+        session.bar.clear();
+        // A second interruption does not wait for a child to stop by itself.
+        let _ = interruptible(async {
+            session.client.close().await;
+            Ok(())
+        })
+        .await;
         outcome
+    }
+
+    async fn perform(&self, session: &Session, given: JsonObject) -> Result<(), Failure> {
+        match self {
+            Self::Tools(_) => commands::tools::list(session).await,
+            Self::Call { tool, pairs, .. } => {
+                commands::tools::call(session, tool, given, pairs).await
+            }
+            Self::Resources(_) => commands::resources::list(session).await,
+            Self::Read { uri, .. } => commands::resources::read(session, uri).await,
+            Self::Prompts(_) => commands::prompts::list(session).await,
+            Self::Prompt { prompt, pairs, .. } => {
+                commands::prompts::get(session, prompt, pairs).await
+            }
+        }
     }
 }
 
-#[tokio::main(flavor = "current_thread")]
-async fn main() {
-    let command = Cli::parse().command;
-    let outcome = tokio::select! {
-        outcome = command.run() => outcome,
+async fn interruptible<T>(work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
+    tokio::select! {
+        outcome = work => outcome,
         _ = tokio::signal::ctrl_c() => Err(Failure::silent(Status::Interrupted)),
-    };
-    if let Err(Failure { status, message }) = outcome {
-        message.iter().for_each(output::warn);
-        if status == Status::Interrupted {
-            questions::restore_terminal();
-            // Dropping the client has closed a child's stdin; this lets it see that and stop.
-            tokio::time::sleep(std::time::Duration::from_millis(100)).await;
-        }
-        // Returning would wait for a thread that may still be showing a form.
-        exit(status as i32);
     }
+}
+
+fn main() -> ExitCode {
+    let command = Cli::parse().command;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let outcome = runtime.map_err(Failure::usage).and_then(|runtime| {
+        let outcome = runtime.block_on(command.run());
+        // This kills a child that is still there, and does not wait for a form's thread.
+        runtime.shutdown_background();
+        outcome
+    });
+    let Err(Failure { status, message }) = outcome else { return ExitCode::SUCCESS };
+    message.iter().for_each(output::warn);
+    ExitCode::from(status as u8)
 }

@@ -1,6 +1,7 @@
 //! The progress bar, which is drawn only if stderr is a terminal.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
 use mcpbelt_client::protocol::Progress;
@@ -9,11 +10,20 @@ use serde::de::DeserializeOwned;
 
 use crate::output::inert;
 
-const STEPS: f64 = 1000.0;
+const SPINNER: &str = "{spinner} {elapsed} {wide_msg}";
+const STEPS: u64 = 1000;
 
-/// Appears with the first report, so that a quick call shows nothing.
+const TICK: Duration = Duration::from_millis(200);
+
+/// Appears once a call reports progress or has taken a second, so that a quick one shows nothing.
 #[derive(Clone, Default)]
-pub struct Bar(Arc<Mutex<Option<ProgressBar>>>);
+pub struct Bar(Arc<Mutex<Screen>>);
+
+#[derive(Default)]
+struct Screen {
+    bar: Option<ProgressBar>,
+    hidden: bool,
+}
 
 impl Bar {
     /// Makes a call, and shows its progress while it lasts.
@@ -22,31 +32,60 @@ impl Bar {
         call: Call<R>,
     ) -> Result<R, Error> {
         let bar = self.clone();
-        let outcome = call.on_progress(move |progress| bar.show(progress)).await;
+        let mut call = call.on_progress(move |progress| bar.show(progress)).into_future();
+        let mut wait = Duration::from_secs(1);
+        let outcome = loop {
+            match tokio::time::timeout(wait, &mut call).await {
+                Ok(outcome) => break outcome,
+                Err(_) => self.draw(ProgressBar::tick),
+            }
+            wait = TICK;
+        };
         self.clear();
         outcome
     }
 
-    fn lock(&self) -> MutexGuard<'_, Option<ProgressBar>> {
+    /// Keeps the bar off the screen for as long as `question` is on it.
+    pub async fn hide_during<T>(&self, question: impl Future<Output = T>) -> T {
+        self.clear();
+        self.lock().hidden = true;
+        let answer = question.await;
+        self.lock().hidden = false;
+        answer
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Screen> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    fn draw(&self, change: impl FnOnce(&ProgressBar)) {
+        let mut screen = self.lock();
+        if !screen.hidden {
+            change(
+                screen
+                    .bar
+                    .get_or_insert_with(|| ProgressBar::new(STEPS).with_style(style(SPINNER))),
+            );
+        }
+    }
+
     fn show(&self, progress: &Progress) {
-        let mut bar = self.lock();
-        let bar = bar.get_or_insert_with(|| ProgressBar::new(STEPS as u64));
         let message = inert(progress.message.as_deref().unwrap_or_default()).replace('\n', " ");
-        let share =
-            progress.total.filter(|total| *total > 0.0).map(|total| progress.progress / total);
-        let (template, message) = match share {
-            Some(_) => ("{bar:30} {percent:>3}% {elapsed} {wide_msg}", message),
-            None => ("{spinner} {elapsed} {wide_msg}", format!("{} {message}", progress.progress)),
-        };
-        bar.set_style(ProgressStyle::with_template(template).expect("the template is a constant"));
-        bar.set_position((share.unwrap_or(0.0) * STEPS) as u64);
-        bar.set_message(message);
+        self.draw(|bar| match progress.total.filter(|total| *total > 0.0) {
+            Some(total) => {
+                bar.set_style(style("{bar:30} {percent:>3}% {elapsed} {wide_msg}"));
+                bar.set_position((progress.progress / total * STEPS as f64) as u64);
+                bar.set_message(message);
+            }
+            None => bar.set_message(format!("{} {message}", progress.progress)),
+        });
     }
 
     pub fn clear(&self) {
-        self.lock().take().iter().for_each(ProgressBar::finish_and_clear);
+        self.lock().bar.take().iter().for_each(ProgressBar::finish_and_clear);
     }
+}
+
+fn style(template: &str) -> ProgressStyle {
+    ProgressStyle::with_template(template).expect("the template is a constant")
 }

@@ -41,13 +41,15 @@ fn seconds(text: &str) -> Result<Duration, String> {
     duration.ok_or_else(|| "give a number of seconds above 0, such as 30 or 0.5".into())
 }
 
+/// A URL's host and port, without the user and password that may stand before them.
+pub fn host(url: &str) -> Option<&str> {
+    url.split_once("://")?.1.split(['/', '\\', '?', '#']).next()?.rsplit('@').next()
+}
+
 impl ServerOptions {
     /// The URL's host or the command's program: what the user chose, with no secret in it.
     pub fn label(&self) -> String {
-        let from_url = self.url.as_deref().and_then(|url| {
-            let authority = url.split_once("://")?.1.split(['/', '?', '#']).next()?;
-            authority.rsplit('@').next().map(str::to_owned)
-        });
+        let from_url = self.url.as_deref().and_then(host).map(str::to_owned);
         let from_command = || {
             let program = shlex::Shlex::new(self.stdio.as_deref()?).next()?;
             Some(Path::new(&program).file_name()?.display().to_string())

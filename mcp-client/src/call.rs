@@ -32,11 +32,18 @@ impl<R: DeserializeOwned> Call<R> {
         method: &str,
         params: Result<JsonObject, ShapeError>,
     ) -> Self {
-        let (params, fault) = match params {
-            Ok(params) => (params, None),
-            Err(fault) => (JsonObject::new(), Some(fault)),
-        };
-        Self { round: Round::new(connection, method, params), fault, result: PhantomData }
+        let mut round = Round::new(connection, method, JsonObject::new());
+        let fault = params.and_then(|mut params| {
+            // The user's own `_meta` joins ours, which would otherwise be a second one.
+            if let Some(own) = params.remove("_meta") {
+                let mut meta = to_object(&round.meta)?;
+                meta.extend(to_object(own)?);
+                round.meta = from_object(meta)?;
+            }
+            round.params = params;
+            Ok(())
+        });
+        Self { round, fault: fault.err(), result: PhantomData }
     }
 
     pub(crate) fn typed<M: Method<Result = R>>(connection: &Arc<Connection>, params: M) -> Self {

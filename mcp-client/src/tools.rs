@@ -102,21 +102,27 @@ impl Round {
 
     /// Lists the tools if this one is not known, or if what is known has proved `stale`.
     async fn definition(&mut self, name: &str, stale: bool) -> Result<Arc<Known>, Error> {
-        let (connection, tools) = (&self.connection, &self.connection.tools);
+        let (connection, tools, timeout) = (&self.connection, &self.connection.tools, self.timeout);
         if let Some(known) = tools.get(name).filter(|_| !stale) {
             return Ok(known);
         }
-        let _listing = tools.listing.lock().await;
-        if stale {
-            connection.cache.forget("tools/list", None);
-        }
-        if stale || tools.get(name).is_none() {
-            match Pages::<Tool>::new(connection, self.timeout).all().await {
-                Err(error @ (Error::Connection(_) | Error::Timeout { .. })) => return Err(error),
-                // A server may well run a tool that it will not list.
-                Ok(_) | Err(_) => {}
+        let list = async {
+            let _listing = tools.listing.lock().await;
+            if stale {
+                connection.cache.forget("tools/list", None);
             }
+            if stale || tools.get(name).is_none() {
+                Pages::<Tool>::new(connection, timeout).all().await?;
+            }
+            Ok(lock(&tools.by_name).entry(name.to_owned()).or_default().clone())
+        };
+        let after = self.timeout.unwrap_or(connection.limits.request_timeout);
+        match tokio::time::timeout(after, list).await {
+            Ok(Ok(known)) => Ok(known),
+            Ok(Err(error @ (Error::Connection(_) | Error::Timeout { .. }))) => Err(error),
+            // A server may well run a tool that it cannot list.
+            Ok(Err(_)) => Ok(tools.get(name).unwrap_or_default()),
+            Err(_) => Err(Error::Timeout { method: "tools/list".into(), after }),
         }
-        Ok(lock(&tools.by_name).entry(name.to_owned()).or_default().clone())
     }
 }

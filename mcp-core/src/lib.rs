@@ -34,6 +34,7 @@ mod meta;
 mod method;
 mod notifications;
 mod prompts;
+mod reserved;
 mod resources;
 #[cfg(feature = "validation")]
 pub mod schema;
@@ -46,7 +47,7 @@ pub use completion::*;
 pub use content::*;
 pub use discover::*;
 pub use input::*;
-pub use json::{JsonObject, ShapeError, excerpt, from_object, from_value, to_object};
+pub use json::{JsonObject, ShapeError, excerpt, from_object, from_text, from_value, to_object};
 pub use jsonrpc::*;
 pub use meta::*;
 pub use method::*;

@@ -45,10 +45,7 @@ impl Completers {
     }
 
     #[track_caller]
-    pub(crate) fn add<H: Handler<X>, X>(&mut self, argument: &str, handler: H)
-    where
-        H::Output: IntoResult<Completion>,
-    {
+    pub(crate) fn add<H: Handler<X, Completion>, X>(&mut self, argument: &str, handler: H) {
         let Some(completer) = self.0.get_mut(argument) else {
             panic!("cannot complete `{argument}`: the handler's `Args` has no such field");
         };

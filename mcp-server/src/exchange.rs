@@ -17,6 +17,8 @@ pub(crate) struct Exchange {
     outbox: Option<Arc<Outbox>>,
     handler: Option<BoxFuture<'static, Reply>>,
     reply: Option<Reply>,
+    /// A subscription may drop nothing, so it runs only when all that it sent has been taken.
+    paced: bool,
 }
 
 pub(crate) enum Output {
@@ -27,13 +29,13 @@ pub(crate) enum Output {
 impl Exchange {
     /// `streams` is whether the transport can carry notifications before the reply.
     pub(crate) fn new(server: Server, mut request: Request, streams: bool) -> Self {
-        let wanted = request.meta.progress_token.is_some()
-            || request.meta.log_level.is_some()
-            || request.method == "subscriptions/listen";
+        let paced = request.method == "subscriptions/listen";
+        let wanted =
+            paced || request.meta.progress_token.is_some() || request.meta.log_level.is_some();
         let outbox = (streams && wanted).then(Arc::<Outbox>::default);
         request.outbox.clone_from(&outbox);
         let handler = Box::pin(async move { server.handle(request).await });
-        Self { outbox, handler: Some(handler), reply: None }
+        Self { outbox, handler: Some(handler), reply: None, paced }
     }
 }
 
@@ -41,9 +43,9 @@ impl Stream for Exchange {
     type Item = Output;
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Output>> {
-        let Self { outbox, handler, reply } = &mut *self;
+        let Self { outbox, handler, reply, paced } = &mut *self;
         let queued = |cx: &Context| outbox.as_ref()?.pop(cx.waker());
-        if let Some(notification) = queued(cx) {
+        if *paced && let Some(notification) = queued(cx) {
             return Poll::Ready(Some(notification));
         }
         if let Some(running) = handler
@@ -76,18 +78,21 @@ impl Outbox {
     /// replaces older progress, and anything else is dropped.
     pub(crate) fn push(&self, notification: Notification, room: usize) {
         let mut queue = lock(&self.0);
-        if let Notification::Progress(report) = &notification {
-            // The specification requires progress to grow.
-            if queue.last_progress.is_some_and(|last| report.progress <= last) {
-                return;
+        let is_full = queue.waiting.len() >= room;
+        match &notification {
+            _ if queue.closed => return,
+            Notification::Progress(report) => {
+                // The specification requires progress to grow.
+                if queue.last_progress.is_some_and(|last| report.progress <= last) {
+                    return;
+                }
+                queue.last_progress = Some(report.progress);
+                if is_full {
+                    queue.waiting.retain(|older| !matches!(older, Notification::Progress(_)));
+                }
             }
-            queue.last_progress = Some(report.progress);
-            if queue.waiting.len() >= room {
-                queue.waiting.retain(|older| !matches!(older, Notification::Progress(_)));
-            }
-        }
-        if queue.closed || queue.waiting.len() >= room {
-            return;
+            _ if is_full => return,
+            _ => {}
         }
         queue.waiting.push_back(notification);
         let reader = queue.reader.take();

@@ -13,10 +13,7 @@ impl Server {
     /// The handler's `Args` are the request's `params`. It returns `Json` of an object, or `()`.
     #[must_use]
     #[track_caller]
-    pub fn method<H: Handler<X>, X>(self, name: impl Into<String>, handler: H) -> Self
-    where
-        H::Output: IntoResult<JsonObject>,
-    {
+    pub fn method<H: Handler<X, JsonObject>, X>(self, name: impl Into<String>, handler: H) -> Self {
         let name = name.into();
         let (endpoint, _) = Endpoint::typed(handler, Arguments::Json);
         let mut is_new = false;

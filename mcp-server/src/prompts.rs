@@ -25,14 +25,11 @@ impl Prompt {
     /// A prompt from an async function. The fields of its [`Args`](crate::Args) are the prompt's
     /// arguments, which arrive as strings and are read as the fields' types.
     #[track_caller]
-    pub fn new<H: Handler<X>, X>(
+    pub fn new<H: Handler<X, GetPromptResult>, X>(
         name: impl Into<String>,
         description: impl Into<String>,
         handler: H,
-    ) -> Self
-    where
-        H::Output: IntoResult<GetPromptResult>,
-    {
+    ) -> Self {
         let (endpoint, schema) = Endpoint::typed(handler, Arguments::Strings);
         let mut definition = mcpbelt_core::Prompt::new(name).description(description);
         definition.arguments = Some(arguments(&schema)).filter(|all| !all.is_empty());
@@ -57,10 +54,7 @@ impl Prompt {
     /// An enum's values are suggested without this.
     #[must_use]
     #[track_caller]
-    pub fn complete<H: Handler<X>, X>(mut self, argument: &str, handler: H) -> Self
-    where
-        H::Output: IntoResult<Completion>,
-    {
+    pub fn complete<H: Handler<X, Completion>, X>(mut self, argument: &str, handler: H) -> Self {
         self.completers.add(argument, handler);
         self
     }

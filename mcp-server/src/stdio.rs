@@ -5,12 +5,13 @@
 
 use std::collections::HashMap;
 use std::io::{self, BufRead, BufReader, Read, Write};
+use std::pin::pin;
 use std::sync::{Arc, Mutex};
 
 use futures_util::{FutureExt, StreamExt};
 use mcpbelt_core::{Cancelled, Message, Notification, Rejection, RequestId, RpcError};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
-use tokio::task::AbortHandle;
+use tokio::task::{AbortHandle, unconstrained};
 
 use crate::exchange::{Exchange, Output};
 use crate::reply::{write_error, write_json};
@@ -42,6 +43,7 @@ impl Server {
             server: self.clone(),
             calls: semaphore(limits.stdio_calls.max(1)),
             bytes: semaphore(limits.bytes_in_flight.max(limits.message_bytes)),
+            jammed: false,
             running: Arc::default(),
             output: output.clone(),
             unsent: Vec::new(),
@@ -107,6 +109,8 @@ struct Pipe {
     /// Room for more requests, by number and by size.
     calls: Arc<Semaphore>,
     bytes: Arc<Semaphore>,
+    /// The last wait for room was in vain, so requests are refused until there is some.
+    jammed: bool,
     /// The requests that did not finish at once, which are those that can be cancelled.
     running: Arc<Mutex<HashMap<RequestId, AbortHandle>>>,
     output: mpsc::Sender<Vec<u8>>,
@@ -155,8 +159,11 @@ impl Pipe {
             let reused = "This id belongs to a request that is still in flight. Use a new one.";
             return self.refuse(Some(id), RpcError::invalid_request(reused));
         }
-        let room =
-            (self.room(self.calls.clone(), 1).await, self.room(self.bytes.clone(), size).await);
+        let Some(room) = self.room(size).await else {
+            let busy = "The server has too much in flight (its limits `stdio_calls` and \
+                        `bytes_in_flight`). Nothing was run; wait for a reply, or cancel a request.";
+            return self.refuse(Some(id), RpcError::internal(busy));
+        };
         let mut exchange = Exchange::new(self.server.clone(), request.into(), true);
         if let Some(Some(first)) = exchange.next().now_or_never() {
             let finished = matches!(first, Output::Reply(_));
@@ -189,11 +196,23 @@ impl Pipe {
         calls.insert(key, task.abort_handle());
     }
 
-    async fn room(&mut self, of: Arc<Semaphore>, amount: usize) -> Option<OwnedSemaphorePermit> {
-        if of.available_permits() < amount {
+    /// Waits for room for one more request, which holds back the host. But nothing is read in the
+    /// meantime, not even a cancellation or the end, so the wait is given up if no call ends.
+    async fn room(&mut self, size: usize) -> Option<[OwnedSemaphorePermit; 2]> {
+        let (calls, bytes) = (self.calls.clone(), self.bytes.clone());
+        let size = size.try_into().unwrap_or(u32::MAX);
+        let mut room = pin!(async {
+            Some([calls.acquire_owned().await.ok()?, bytes.acquire_many_owned(size).await.ok()?])
+        });
+        let mut found = unconstrained(&mut room).now_or_never();
+        while found.is_none() && !self.jammed {
             self.flush().await;
+            found = tokio::time::timeout(self.server.0.limits.io_timeout, &mut room).await.ok();
+            // Calls that only wait for the host to read will end as soon as it does.
+            self.jammed = self.output.capacity() > 0;
         }
-        of.acquire_many_owned(amount.try_into().unwrap_or(u32::MAX)).await.ok()
+        self.jammed = found.is_none();
+        found.flatten()
     }
 
     async fn flush(&mut self) {

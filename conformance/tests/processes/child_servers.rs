@@ -67,6 +67,9 @@ async fn a_server_that_dies_is_reported_with_its_status_and_last_words() {
         let error = client.call_tool(tool, ()).await.unwrap_err().to_string();
         assert!(error.contains("exit status: 7") && error.contains("out of fuel"), "{error}");
     }
+    let trace = "echo 'no licence' >&2; for n in $(seq 30); do echo \"  $n: frame\" >&2; done";
+    let error = Client::connect(shell(trace)).await.unwrap_err().to_string();
+    assert!(error.contains("no licence"), "{error}");
     let error = Client::connect(Stdio::new("no-such-server")).await.unwrap_err().to_string();
     assert!(error.contains("cannot start `no-such-server`"), "{error}");
 }
@@ -76,6 +79,15 @@ async fn a_line_without_end_is_cut_off_at_the_limit() {
     let builder = Client::builder().limits(|limits| limits.message_bytes = 1 << 20);
     let error = builder.connect(shell("exec cat /dev/zero")).await.unwrap_err().to_string();
     assert!(error.contains("message_bytes"), "{error}");
+}
+
+#[tokio::test]
+async fn a_server_behind_a_launcher_gets_time_to_clean_up() {
+    let folder = tempfile::tempdir().unwrap();
+    let slow_to_stop = r#"trap 'sleep 0.3; touch cleaned; exit' TERM; "$0"; sleep 3000 & wait"#;
+    let launcher = shell(r#"sh -c "$SERVER" "$0"; true"#).env("SERVER", slow_to_stop);
+    Client::connect(launcher.current_dir(&folder)).await.unwrap().close().await;
+    assert!(folder.path().join("cleaned").exists());
 }
 
 #[tokio::test]

@@ -88,6 +88,20 @@ fn a_cancelled_call_says_no_more_and_its_id_is_free_again() {
 }
 
 #[test]
+fn a_server_full_of_stuck_calls_refuses_more_and_still_sees_the_end_of_stdin() {
+    let mut server = Process::start(STRESS, &["1"], &[]);
+    let messages = server.messages();
+    (0..1030).for_each(|id| server.send(call(id, "sleep", json!({"amount": 3_000_000}))));
+    server.close_stdin();
+    assert!(server.exit_status().success());
+    let refusals: Vec<_> = messages.map(|reply| reply["error"]["message"].to_string()).collect();
+    assert!(
+        refusals.len() == 6 && refusals.iter().all(|it| it.contains("stdio_calls")),
+        "{refusals:?}"
+    );
+}
+
+#[test]
 fn the_end_of_stdin_ends_a_subscription_and_the_process() {
     let filter = json!({"notifications": {"toolsListChanged": true}});
     let messages = pipe(&[request(9, "subscriptions/listen", filter).to_string()]);

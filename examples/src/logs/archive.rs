@@ -12,7 +12,8 @@ use mcpbelt_server::{Args, Context, Json, State, ToolError};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::folder::{Folder, LogFile};
+use super::folder::{Folder, LogFile, compression};
+use super::meter::Meter;
 use super::{Problem, blocking};
 
 /// The list of files travels in `requestState`, which is limited.
@@ -53,11 +54,11 @@ pub async fn archive(
     let files = cx.step("choose", || blocking(move || choose(&chooser, &archive))).await?;
     cx.confirm("archive", question(&files)).await?;
 
-    let mut report = Report::default();
-    for (done, file) in files.iter().enumerate() {
-        cx.progress_with(done as u64, files.len() as u64, &file.name);
-        let (folder, chosen) = (folder.clone(), file.clone());
-        let work = || blocking(move || compress(&folder.0, &chosen).map_err(ToolError::new));
+    let (mut report, meter) = (Report::default(), Meter::new(&cx, &files));
+    for file in &files {
+        let (folder, chosen, meter) = (folder.clone(), file.clone(), meter.clone());
+        let work =
+            || blocking(move || compress(&folder.0, &chosen, &meter).map_err(ToolError::new));
         match cx.step(format!("compress {}", file.name), work).await {
             Ok(archived) => report.archived.push(archived),
             Err(error) => report.problems.push(Problem::new(&file.name, error)),
@@ -74,9 +75,11 @@ fn choose(folder: &Folder, archive: &Archive) -> Result<Vec<LogFile>, ToolError>
             .is_none_or(|newest| file.modified.parse().is_ok_and(|time: Timestamp| time <= newest))
     };
     let mut files = folder.find_some(Some(&archive.glob))?.files;
-    files.retain(|file| !file.is_gzipped() && is_old(file));
+    files.retain(|file| compression(&file.name).is_none() && is_old(file));
     match files.len() {
-        0 => Err(ToolError::new("Every file that matches is gzipped already, or is too recent.")),
+        0 => {
+            Err(ToolError::new("Every file that matches is compressed already, or is too recent."))
+        }
         1..=MAX_FILES => Ok(files),
         n => Err(ToolError::new(format!(
             "{n} files match; one call archives {MAX_FILES}. Narrow `glob`."
@@ -99,7 +102,7 @@ fn question(files: &[LogFile]) -> String {
 
 /// The original goes only when its whole copy is on disk under its final name, and no other file is
 /// ever overwritten. So a crash, or a second run of this step, loses nothing.
-fn compress(folder: &Dir, file: &LogFile) -> io::Result<Archived> {
+fn compress(folder: &Dir, file: &LogFile, meter: &Meter) -> io::Result<Archived> {
     let path = Path::new(&file.name);
     let partial = path.with_file_name(format!(".archive-{:x}", RandomState::new().hash_one(path)));
     let unchanged = || match folder.symlink_metadata(path) {
@@ -108,7 +111,7 @@ fn compress(folder: &Dir, file: &LogFile) -> io::Result<Archived> {
         Err(error) => Err(io::Error::other(format!("it may be archived already: {error}"))),
     };
     unchanged()?;
-    let published = write_copy(folder, path, &partial).and_then(|bytes_after| {
+    let published = write_copy(folder, file, &partial, meter).and_then(|bytes_after| {
         unchanged()?;
         Ok((publish(folder, &partial, &file.name)?, bytes_after))
     });
@@ -118,13 +121,19 @@ fn compress(folder: &Dir, file: &LogFile) -> io::Result<Archived> {
     Ok(Archived { file: file.name.clone(), archive, bytes_before: file.bytes, bytes_after })
 }
 
-fn write_copy(folder: &Dir, from: &Path, to: &Path) -> io::Result<u64> {
-    let mut original = folder.open(from)?.into_std();
+fn write_copy(folder: &Dir, file: &LogFile, to: &Path, meter: &Meter) -> io::Result<u64> {
+    let original = folder.open(&file.name)?.into_std();
     let copy = folder.open_with(to, OpenOptions::new().write(true).create_new(true))?.into_std();
     let metadata = original.metadata()?;
+    #[cfg(unix)]
+    {
+        use std::os::unix::fs::{MetadataExt, fchown};
+        // Only root may give a file away, and only root's archives would lock their readers out.
+        let _ = fchown(&copy, Some(metadata.uid()), Some(metadata.gid()));
+    }
     copy.set_permissions(metadata.permissions())?;
     let mut encoder = GzEncoder::new(copy, Compression::default());
-    io::copy(&mut original, &mut encoder)?;
+    io::copy(&mut meter.watch(file, original), &mut encoder)?;
     let copy = encoder.finish()?;
     copy.set_modified(metadata.modified()?)?;
     copy.sync_all()?;

@@ -18,14 +18,18 @@ pub enum Level {
 const LEVELS: &str =
     "trace|debug|info|notice|warn|warning|err|error|severe|crit|critical|alert|emerg|fatal|panic";
 
-/// A level that is named as one, as in JSON and logfmt.
+/// A level that is named as one, as in JSON and logfmt. pino and bunyan write a number.
 static LEVEL_FIELD: LazyLock<Regex> = LazyLock::new(|| {
-    regex(&format!(r#"(?i-u)\b(?:level|lvl|severity|levelname)"?\s*[=:]\s*"?({LEVELS})\b"#))
+    regex(&format!(r#"(?i-u)\b(?:level|lvl|severity|levelname)"?\s*[=:]\s*"?({LEVELS}|[1-6]0)\b"#))
 });
 
 /// A level that stands as a word of its own, which `/error` and `error.log` do not.
-static LEVEL_WORD: LazyLock<Regex> =
-    LazyLock::new(|| regex(&format!(r"(?i-u)(?:^|[\s\[(<|:])({LEVELS})(?:$|[\s\])>|:,])")));
+static LEVEL_WORD: LazyLock<Regex> = LazyLock::new(|| {
+    regex(&format!(r"(?i-u)(?:^|(?u:[\s\[(<|:]))({LEVELS})(?:$|(?u:[\s\])>|:,]))"))
+});
+
+/// klog and glog begin a line with the level's initial and the date.
+static LEVEL_INITIAL: LazyLock<Regex> = LazyLock::new(|| regex(r"(?-u)^([IWEF])\d{4} \d\d:"));
 
 /// ISO 8601 and its near relations, the Common Log Format, and syslog.
 static TIME: LazyLock<Regex> = LazyLock::new(|| {
@@ -39,17 +43,18 @@ static TIME: LazyLock<Regex> = LazyLock::new(|| {
 /// Words with a digit in them: numbers, ids, addresses.
 static VARYING: LazyLock<Regex> = LazyLock::new(|| regex(r"(?-u)[A-Za-z]*\d[\w.:-]*\b"));
 
-fn regex(pattern: &str) -> Regex {
+pub fn regex(pattern: &str) -> Regex {
     Regex::new(pattern).expect("the pattern is a constant")
 }
 
 /// The line's level: that of a `level` field, else the first word that is one.
 pub fn level(line: &str) -> Option<Level> {
-    let found = LEVEL_FIELD.captures(line).or_else(|| LEVEL_WORD.captures(line))?;
+    let found =
+        [&LEVEL_INITIAL, &LEVEL_FIELD, &LEVEL_WORD].iter().find_map(|it| it.captures(line))?;
     Some(match found[1].to_ascii_lowercase().as_str() {
-        "trace" | "debug" => Level::Debug,
-        "info" | "notice" => Level::Info,
-        "warn" | "warning" => Level::Warning,
+        "trace" | "debug" | "10" | "20" => Level::Debug,
+        "info" | "notice" | "i" | "30" => Level::Info,
+        "warn" | "warning" | "w" | "40" => Level::Warning,
         _ => Level::Error,
     })
 }

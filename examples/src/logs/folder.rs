@@ -37,14 +37,14 @@ impl LogFile {
             Timestamp::try_from(metadata.modified()?.into_std()).map_err(io::Error::other)?;
         Ok(Self { name, bytes: metadata.len(), modified: format!("{modified:.3}") })
     }
-
-    pub fn is_gzipped(&self) -> bool {
-        is_gzipped(&self.name)
-    }
 }
 
-pub fn is_gzipped(name: &str) -> bool {
-    Path::new(name).extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gz"))
+/// The compression that a file's name shows.
+pub fn compression(name: &str) -> Option<&'static str> {
+    let extension = Path::new(name).extension()?;
+    ["gz", "xz", "zst", "bz2", "lz4", "zip"]
+        .into_iter()
+        .find(|it| extension.eq_ignore_ascii_case(it))
 }
 
 /// The files that a pattern matches, by name, and the places that could not be looked into.
@@ -111,6 +111,8 @@ impl Folder {
             let (name, kind) = (format!("{folder}{own_name}"), entry.file_type()?);
             if own_name.starts_with('.') {
                 continue;
+            } else if entry.file_name().to_str().is_none() {
+                found.problems.push(Problem::new(&name, "its name is not UTF-8"));
             } else if kind.is_dir() {
                 folders.push(name + "/");
             } else if kind.is_file() && (matcher.is_match(&name) || matcher.glob().glob() == name) {

@@ -29,7 +29,11 @@ pub async fn list(
     State(folder): State<Folder>,
     Args(list): Args<List>,
 ) -> Result<Json<Listing>, ToolError> {
-    let Found { mut files, problems } = blocking(move || folder.find(list.glob.as_deref())).await?;
+    let find = move || match list.glob {
+        Some(glob) => folder.find_some(Some(&glob)),
+        None => folder.find(None),
+    };
+    let Found { mut files, problems } = blocking(find).await?;
     let total = files.len();
     files.truncate(list.limit.unwrap_or(200));
     Ok(Json(Listing { files, total, problems }))

@@ -8,6 +8,7 @@ mod entry;
 mod folder;
 mod lines;
 mod list;
+mod meter;
 mod search;
 mod summary;
 mod tail;

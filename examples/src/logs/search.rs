@@ -14,7 +14,8 @@ use super::{Problem, blocking};
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Search {
-    /// The text to find.
+    /// The text to find. Without it, every line matches.
+    #[serde(default)]
     #[schemars(length(max = 1000))]
     pattern: String,
     /// Read `pattern` as a regular expression.

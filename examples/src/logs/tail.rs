@@ -32,6 +32,9 @@ pub async fn tail(
             last.drain(..last.len().saturating_sub(TAIL_LINES));
             ControlFlow::Continue(())
         });
+        if let (true, [problem]) = (last.is_empty(), problems.as_slice()) {
+            return Err(ToolError::new(format!("{file} cannot be read: {}", problem.reason)));
+        }
         last.extend(problems.iter().map(|problem| format!("[log-server: {}]\n", problem.reason)));
         Ok((!files.is_empty()).then(|| last.into_iter().collect()))
     })

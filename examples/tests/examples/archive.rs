@@ -83,3 +83,25 @@ async fn only_old_files_are_taken_and_their_archives_keep_their_age() {
     assert_eq!(logs.names(), ["new.log", "old.log.gz"]);
     assert_eq!(logs.path("old.log.gz").metadata().unwrap().modified().unwrap(), long_ago);
 }
+
+#[tokio::test]
+async fn a_caller_that_leaves_in_the_middle_of_a_file_leaves_nothing_behind() {
+    // Sparse, and far more than can be compressed before the cancellation arrives.
+    let logs = Logs::new(&[]);
+    std::fs::File::create(logs.path("big.log")).unwrap().set_len(1 << 34).unwrap();
+    let client =
+        logs.client(Client::builder().on_question(async |_| Ok(ElicitResult::accept()))).await;
+    let (report, mut reports) = tokio::sync::mpsc::unbounded_channel();
+    let call = client.call_tool("archive_logs", json!({"glob": "*"}));
+    tokio::select! {
+        ended = call.on_progress(move |_| report.send(()).unwrap()) => panic!("{ended:?}"),
+        _ = reports.recv() => {}
+    }
+    for _ in 0..3000 {
+        if logs.names() == ["big.log"] {
+            return;
+        }
+        tokio::time::sleep(Duration::from_millis(10)).await;
+    }
+    panic!("{:?}", logs.names());
+}

@@ -23,6 +23,7 @@ async fn a_log_reads_the_same_however_it_was_saved() {
     for (name, bytes) in [
         ("a.log", LOG.as_bytes()),
         ("a.log", LOG.trim_end().as_bytes()),
+        ("a.log", LOG.replace('\n', "\r").as_bytes()),
         ("a.log", windows.as_bytes()),
         ("a.log", &utf16),
         ("a.log.GZ", &gzip(LOG)),
@@ -55,12 +56,14 @@ async fn levels_are_found_in_the_usual_formats() {
         2026/07/28 09:00:00 [emerg] 1#1: bind() failed
         Jul 28 09:00:00 host app[7]: DEBUG: cache error count is 0
         [Tue Jul 28 09:00:00 2026] [core:error] denied
-        127.0.0.1 - - [28/Jul/2026:09:00:00 +0000] "GET /error.html HTTP/1.1" 200"#;
+        127.0.0.1 - - [28/Jul/2026:09:00:00 +0000] "GET /error.html HTTP/1.1" 200
+        {"level":50,"msg":"info"}"#;
+    let lines = format!("E0728 09:00:00.1 main.go:1] info\n\x1b[33mWARN\x1b[0m slow\n{lines}");
     let summary =
         Logs::new(&[("a.log", lines.as_bytes())]).call("summarize_logs", json!({})).await.unwrap();
     assert_eq!(
         summary["total"],
-        json!({"lines": 6, "error": 2, "warning": 1, "info": 1, "debug": 1})
+        json!({"lines": 9, "error": 4, "warning": 2, "info": 1, "debug": 1})
     );
     assert_eq!(
         summary["files"][0]["times"],
@@ -104,7 +107,8 @@ async fn a_file_that_cannot_be_read_is_named_and_the_others_are_searched() {
     let logs = Logs::new(&[
         ("cut.gz", cut),
         ("long.log", long.as_bytes()),
-        ("wtmp", b"\0\0\0Timeout"),
+        ("old.xz", b"Timeout"),
+        ("wtmp", b"Timeout\0"),
         ("z.log", b"\xff Timeout"),
     ]);
     let found = logs.call("search_logs", json!({"pattern": "timeout"})).await.unwrap();
@@ -113,7 +117,7 @@ async fn a_file_that_cannot_be_read_is_named_and_the_others_are_searched() {
     assert!(shown.contains("éTimeoutx") && shown.chars().count() < 510);
     let named: Vec<_> =
         found["problems"].as_array().unwrap().iter().map(|problem| &problem["file"]).collect();
-    assert_eq!(named, ["cut.gz", "long.log", "wtmp"]);
+    assert_eq!(named, ["cut.gz", "long.log", "old.xz", "wtmp"]);
 }
 
 #[tokio::test]

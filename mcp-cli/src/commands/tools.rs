@@ -19,7 +19,9 @@ pub fn report(
     tools: Result<List<Tool>, Failure>,
 ) -> Result<(), Failure> {
     let tools = match tools {
-        Err(failure) if output.json && failure.status != Status::Usage => {
+        Err(failure)
+            if output.json && !matches!(failure.status, Status::Usage | Status::Interrupted) =>
+        {
             output.document(&json!({"tools": [], "errors": errors(server, &failure.message)}))?;
             return Err(Failure::silent(failure.status));
         }

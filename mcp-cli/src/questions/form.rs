@@ -1,158 +1,166 @@
-//! Showing a question on a terminal.
+//! Showing a question on a terminal. Escape cancels it from any field.
 
-use std::io;
-
-use dialoguer::console::{Term, style};
-use dialoguer::theme::ColorfulTheme;
-use dialoguer::{Confirm, Input, MultiSelect, Select};
+use inquire::validator::Validation;
+use inquire::{Confirm, InquireError, MultiSelect, Select, Text};
 use mcpbelt_client::protocol::schema::Validator;
 use mcpbelt_client::protocol::{ElicitParams, ElicitResult, Field, FormSchema, JsonObject};
 use serde_json::{Value, json};
 
 use crate::arguments;
+use crate::failure::{Failure, Status};
 use crate::output::inert;
 
-/// A prompt that was interrupted leaves the cursor hidden.
-pub fn restore_terminal() {
-    let terminal = Term::stderr();
-    if terminal.is_term() {
-        let _ = terminal.show_cursor();
-    }
-}
+type Asked<T> = Result<T, InquireError>;
 
-pub fn show(server: &str, question: &ElicitParams) -> io::Result<ElicitResult> {
-    eprintln!(
-        "{} {}",
-        style(format!("{server} asks:")).for_stderr().bold(),
-        inert(question.message())
-    );
-    match question {
+pub fn show(server: &str, question: &ElicitParams) -> Result<ElicitResult, Failure> {
+    // What was typed before the question appeared is no answer to it.
+    #[cfg(unix)]
+    let _ = rustix::termios::tcflush(std::io::stdin(), rustix::termios::QueueSelector::IFlush);
+    eprintln!("{server} asks: {}", inert(question.message()));
+    let answer = match question {
         ElicitParams::Form(form) if !form.requested_schema.properties.is_empty() => {
             fill_in(&form.requested_schema)
         }
         ElicitParams::Url(page) => {
             // The host is named on its own, since a URL can be made to look like another's.
-            let authority = page
-                .url
-                .split("://")
-                .nth(1)
-                .and_then(|rest| rest.split(['/', '\\', '?', '#']).next());
-            let host =
-                authority.and_then(|authority| authority.rsplit('@').next()).unwrap_or("no host");
+            let host = crate::server::host(&page.url).unwrap_or("no host");
             eprintln!(
-                "Open this page on {} yourself:",
-                style(host.escape_default()).for_stderr().bold()
+                "Open this page on {} yourself:\n  {}",
+                host.escape_default(),
+                inert(&page.url)
             );
-            eprintln!("  {}", inert(&page.url));
             yes_or_no("Have you finished there?")
         }
         _ => yes_or_no("Go ahead?"),
-    }
-}
-
-fn yes_or_no(prompt: &str) -> io::Result<ElicitResult> {
-    let theme = ColorfulTheme::default();
-    Ok(match Confirm::with_theme(&theme).with_prompt(prompt).default(false).interact_opt()? {
-        Some(true) => ElicitResult::accept(),
-        Some(false) => ElicitResult::decline(),
-        None => ElicitResult::cancel(),
+    };
+    answer.or_else(|error| match error {
+        InquireError::OperationCanceled => Ok(ElicitResult::cancel()),
+        InquireError::OperationInterrupted => Err(Failure::silent(Status::Interrupted)),
+        error => {
+            Err(Failure::new(Status::PersonNeeded, format!("cannot show the question: {error}")))
+        }
     })
 }
 
-fn fill_in(form: &FormSchema) -> io::Result<ElicitResult> {
-    let (theme, mut values) = (ColorfulTheme::default(), JsonObject::new());
+fn yes_or_no(prompt: &str) -> Asked<ElicitResult> {
+    let yes = Confirm::new(prompt).with_default(false).prompt()?;
+    Ok(if yes { ElicitResult::accept() } else { ElicitResult::decline() })
+}
+
+fn fill_in(form: &FormSchema) -> Asked<ElicitResult> {
+    let mut values = JsonObject::new();
     loop {
         for (name, field) in form.fields() {
             let schema = json!(field);
             let initial = values.remove(name).or_else(|| schema.get("default").cloned());
-            let label = label(name, &schema, form.requires(name));
-            let value = ask(&theme, label, field, initial, form.requires(name))?;
-            values.extend(value.map(|value| (name.clone(), value)));
+            let entry = Entry {
+                field,
+                label: label(name, &schema, form.requires(name)),
+                initial: initial.unwrap_or_default(),
+                required: form.requires(name),
+                rules: Validator::with_formats(&schema).ok(),
+            };
+            values.extend(entry.ask()?.map(|value| (name.clone(), value)));
         }
-        let choices = ["Send", "Change the answers", "Decline", "Cancel"];
-        match Select::with_theme(&theme)
-            .with_prompt("And now?")
-            .items(choices)
-            .default(0)
-            .interact_opt()?
-        {
-            Some(0) => return Ok(ElicitResult::accept().content(values)),
-            Some(1) => {}
-            Some(2) => return Ok(ElicitResult::decline()),
-            _ => return Ok(ElicitResult::cancel()),
+        let choices = vec!["Send", "Change the answers", "Decline"];
+        match Select::new("And now?", choices).with_help_message(CHOOSE).raw_prompt()?.index {
+            0 => return Ok(ElicitResult::accept().content(values)),
+            1 => {}
+            _ => return Ok(ElicitResult::decline()),
         }
     }
 }
+
+const CHOOSE: &str = "↑↓ to move, Enter to choose, Esc to cancel";
 
 fn label(name: &str, schema: &Value, required: bool) -> String {
     let notes = [schema["description"].as_str(), (!required).then_some("optional")];
     let notes = notes.into_iter().flatten().collect::<Vec<_>>().join("; ");
     let title = schema["title"].as_str().unwrap_or(name);
-    inert(&if notes.is_empty() { title.to_owned() } else { format!("{title} ({notes})") })
+    inert(&if notes.is_empty() { format!("{title}:") } else { format!("{title} ({notes}):") })
 }
 
-/// `None` for an optional field that is left empty.
-fn ask(
-    theme: &ColorfulTheme,
+/// One field, as it is put to the user.
+struct Entry<'f> {
+    field: &'f Field,
     label: String,
-    field: &Field,
-    initial: Option<Value>,
+    /// `null` for none.
+    initial: Value,
     required: bool,
-) -> io::Result<Option<Value>> {
-    let rules = Validator::with_formats(&json!(field)).ok();
-    let check = |value: &Value| {
-        rules.as_ref().map_or(Ok(()), |rules| rules.check(value).map_err(|e| inert(&e.to_string())))
-    };
-    let mut options: Vec<_> =
-        field.choices().into_iter().map(|it| (inert(&it.title), json!(it.value))).collect();
-    if matches!(field, Field::Boolean(_)) {
-        options = vec![("No".into(), false.into()), ("Yes".into(), true.into())];
-    }
+    rules: Option<Validator>,
+}
 
-    if options.is_empty() {
-        let read = |text: &str| match field {
-            _ if text.is_empty() => Ok(None),
-            Field::Number(_) | Field::Integer(_) => {
-                arguments::number(text.trim()).map(Some).ok_or("Type a number.")
+impl Entry<'_> {
+    /// `None` for an optional field that is left empty.
+    fn ask(&self) -> Asked<Option<Value>> {
+        let choices = self.field.choices().into_iter();
+        let (titles, values): (Vec<_>, Vec<_>) =
+            choices.map(|it| (inert(&it.title), json!(it.value))).unzip();
+        match self.field {
+            Field::Boolean(_) => {
+                self.choose_one(vec!["No".into(), "Yes".into()], vec![false.into(), true.into()])
             }
-            _ => Ok(Some(text.into())),
-        };
-        let initial = initial.map(|value| value.as_str().map_or_else(|| value.to_string(), inert));
-        let text: String = Input::with_theme(theme)
-            .with_prompt(label)
-            .with_initial_text(initial.unwrap_or_default())
-            .allow_empty(!required)
-            .validate_with(|text: &String| read(text)?.as_ref().map_or(Ok(()), check))
-            .interact_text()?;
-        return Ok(read(&text).unwrap_or_default());
+            _ if values.is_empty() => self.type_in(),
+            Field::MultiSelect(_) => self.choose_several(&titles, &values),
+            _ => self.choose_one(titles, values),
+        }
     }
 
-    if matches!(field, Field::MultiSelect(_)) {
-        let is_ticked = |value| {
-            initial.as_ref().and_then(Value::as_array).is_some_and(|all| all.contains(value))
+    fn check(&self, value: Value) -> Result<Option<Value>, String> {
+        let checked = self.rules.as_ref().map_or(Ok(()), |rules| rules.check(&value));
+        checked.map(|()| Some(value)).map_err(|violations| inert(&violations.to_string()))
+    }
+
+    fn type_in(&self) -> Asked<Option<Value>> {
+        let read = |text: &str| match self.field {
+            _ if text.is_empty() && !self.required => Ok(None),
+            Field::Number(_) | Field::Integer(_) => {
+                self.check(arguments::number(text.trim()).ok_or("Type a number.")?)
+            }
+            _ if text.is_empty() => Err("This is required.".into()),
+            _ => self.check(text.into()),
         };
+        let initial = match &self.initial {
+            Value::Null => String::new(),
+            Value::String(text) => inert(text),
+            other => other.to_string(),
+        };
+        let text = Text::new(&self.label)
+            .with_initial_value(&initial)
+            .with_help_message("Enter to go on, Esc to cancel")
+            .with_validator(|text: &str| {
+                Ok(read(text)
+                    .map_or_else(|why| Validation::Invalid(why.into()), |_| Validation::Valid))
+            })
+            .prompt()?;
+        Ok(read(&text).unwrap_or_default())
+    }
+
+    fn choose_one(&self, mut titles: Vec<String>, mut values: Vec<Value>) -> Asked<Option<Value>> {
+        if !self.required {
+            titles.push("(leave out)".into());
+            values.push(Value::Null);
+        }
+        let start = values.iter().position(|value| *value == self.initial).unwrap_or(0);
+        let select =
+            Select::new(&self.label, titles).with_starting_cursor(start).with_help_message(CHOOSE);
+        Ok(Some(values.swap_remove(select.raw_prompt()?.index)).filter(|value| !value.is_null()))
+    }
+
+    fn choose_several(&self, titles: &[String], values: &[Value]) -> Asked<Option<Value>> {
+        let initial = self.initial.as_array().into_iter().flatten();
+        let ticked: Vec<_> =
+            initial.filter_map(|value| values.iter().position(|it| it == value)).collect();
         loop {
-            let items = options.iter().map(|(title, value)| (title, is_ticked(value)));
-            let ticked = MultiSelect::with_theme(theme)
-                .with_prompt(&label)
-                .items_checked(items)
-                .interact()?;
-            let chosen: Value = ticked.iter().map(|&index| options[index].1.clone()).collect();
-            match check(&chosen) {
-                _ if ticked.is_empty() && !required => return Ok(None),
-                Ok(()) => return Ok(Some(chosen)),
+            let chosen = MultiSelect::new(&self.label, titles.to_vec())
+                .with_default(&ticked)
+                .with_help_message("↑↓ to move, Space to tick, Enter to go on, Esc to cancel")
+                .raw_prompt()?;
+            match self.check(chosen.iter().map(|option| values[option.index].clone()).collect()) {
+                _ if chosen.is_empty() && ticked.is_empty() && !self.required => return Ok(None),
+                Ok(value) => return Ok(value),
                 Err(problem) => eprintln!("{problem}"),
             }
         }
     }
-
-    options.extend((!required).then(|| ("(leave out)".into(), Value::Null)));
-    let start = options.iter().position(|(_, value)| value == initial.as_ref().unwrap_or_default());
-    let titles = options.iter().map(|(title, _)| title);
-    let index = Select::with_theme(theme)
-        .with_prompt(label)
-        .items(titles)
-        .default(start.unwrap_or(0))
-        .interact()?;
-    Ok(Some(options.swap_remove(index).1).filter(|value| !value.is_null()))
 }

@@ -6,16 +6,15 @@ use std::collections::HashMap;
 use std::io::{self, IsTerminal};
 use std::sync::{Arc, Mutex, PoisonError};
 
-pub use form::restore_terminal;
 use mcpbelt_client::protocol::{
     ElicitParams, ElicitResult, Field, FormSchema, JsonObject, from_object,
 };
 use mcpbelt_client::{BoxError, Question};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::failure::{Failure, Status};
 use crate::progress::Bar;
-use crate::{arguments, json};
+use crate::{arguments, json, suggest};
 
 #[derive(Clone)]
 pub struct Answers {
@@ -54,12 +53,10 @@ impl Answers {
         {
             return Err(Failure::new(Status::PersonNeeded, self.explain(&question)).into());
         }
-        self.bar.clear();
-        let shown = tokio::task::spawn_blocking(move || form::show(&self.server, &question.params));
-        Ok(shown.await?.map_err(|error| match error.kind() {
-            io::ErrorKind::Interrupted => Failure::silent(Status::Interrupted),
-            _ => Failure::new(Status::PersonNeeded, format!("cannot show the question: {error}")),
-        })?)
+        let shown = async {
+            tokio::task::spawn_blocking(move || form::show(&self.server, &question.params)).await
+        };
+        Ok(self.bar.hide_during(shown).await??)
     }
 
     fn explain(&self, question: &Question) -> String {
@@ -67,9 +64,12 @@ impl Answers {
         if let ElicitParams::Url(page) = &question.params {
             text += &format!("It wants you to visit {}\n", page.url);
         }
+        for (name, field) in fields(question).into_iter().flat_map(FormSchema::fields) {
+            text += &format!("  {name}: {}\n", json!(field));
+        }
         let option = format!("{}={}", question.key, example(question));
         let option = shlex::try_quote(&option).unwrap_or_default();
-        text + &format!("Answer at a terminal, or run this again with --answer {option}")
+        text + &format!("Answer at a terminal, or add --answer {option} to this command")
     }
 }
 
@@ -84,18 +84,11 @@ fn fields(question: &Question) -> Option<&FormSchema> {
 
 fn example(question: &Question) -> String {
     let Some(form) = fields(question) else { return "true".into() };
-    let field = |(name, field): (&String, &Field)| {
-        let choices: Vec<_> = field.choices().into_iter().map(|choice| choice.value).collect();
-        let value = match field {
-            Field::Boolean(_) => "true".into(),
-            Field::Number(_) | Field::Integer(_) => "0".into(),
-            Field::MultiSelect(_) => format!("{choices:?}"),
-            _ if choices.is_empty() => "\"…\"".into(),
-            _ => format!("{:?}", choices.join("|")),
-        };
-        format!("{name:?}: {value}")
-    };
-    format!("{{{}}}", form.fields().map(field).collect::<Vec<_>>().join(", "))
+    let required = form.fields().filter(|(name, _)| form.requires(name));
+    format!(
+        "{{{}}}",
+        required.map(|(name, _)| format!("{name:?}: …")).collect::<Vec<_>>().join(", ")
+    )
 }
 
 /// Reads an `--answer`: a whole result, a form's values, the value of its only field, or a word.
@@ -110,6 +103,16 @@ fn interpret(given: Value, question: &Question) -> Result<ElicitResult, String> 
             // A "no" in a field that nobody asked for must not go out as a yes.
             if form.is_none() && object.values().any(|value| value != true) {
                 return Err("must be true or false, since the question has no fields".into());
+            }
+            let names: Vec<_> =
+                form.into_iter().flat_map(|it| it.properties.keys()).map(String::as_str).collect();
+            if let Some(key) =
+                object.keys().find(|key| form.is_some() && !names.contains(&key.as_str()))
+            {
+                return Err(format!(
+                    "has `{key}`, which is not a field. {}",
+                    suggest::advice(key, &names)
+                ));
             }
             return Ok(ElicitResult::accept().content(object));
         }

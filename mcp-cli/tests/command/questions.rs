@@ -8,7 +8,9 @@ fn a_pipe_never_waits_for_a_person_and_says_how_to_answer() {
     ran.failed(4, "asks: Launch?");
     ran.failed(4, "--answer 'go=true'");
     assert!(ran.0.stdout.is_empty());
-    run(&["call", "book"]).failed(4, r#"trip={"city": "…", "nights": 0}"#);
+    let form = run(&["call", "book"]);
+    form.failed(4, r#"trip={"city": …}"#);
+    form.failed(4, r#"nights: {"maximum":255"#);
 }
 
 #[test]
@@ -34,5 +36,6 @@ fn a_form_takes_its_values_as_an_object() {
         "Oslo None\n"
     );
     book(r#"{"nights": 2}"#).failed(2, "\"city\" is a required");
+    book(r#"{"city": "Oslo", "nigths": 2}"#).failed(2, "Did you mean nights?");
     book("{\"city\"").failed(2, "not JSON");
 }

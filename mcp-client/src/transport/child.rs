@@ -2,10 +2,12 @@
 
 use std::collections::VecDeque;
 use std::io;
+use std::pin::pin;
 use std::process::{ExitStatus, Stdio};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use futures_util::future::{join, maybe_done};
 use mcpbelt_core::{Message, excerpt};
 use process_wrap::tokio::{ChildWrapper, CommandWrap};
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader, BufWriter};
@@ -13,7 +15,7 @@ use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
 use tokio::sync::{mpsc, watch};
 use tokio::time::timeout;
 
-use super::stdio::Waiting;
+use super::stdio::{Outgoing, Waiting};
 use crate::{Error, lock};
 
 /// How long a child has to exit after its stdin is closed, and again after SIGTERM.
@@ -22,12 +24,14 @@ const PATIENCE: Duration = Duration::from_secs(2);
 /// How long the pipes of a child that has exited are read: a grandchild may hold them open.
 const LAST_WORDS: Duration = Duration::from_millis(200);
 
+#[cfg(unix)]
+const SIGTERM: i32 = 15;
+
 const KEPT_LINES: usize = 10;
 const LINE_BYTES: usize = 64 * 1024;
 
 pub(super) struct Child {
-    /// Messages to write. Each has a caller waiting on it, which bounds them.
-    pub(super) stdin: mpsc::UnboundedSender<Vec<u8>>,
+    pub(super) stdin: mpsc::UnboundedSender<Outgoing>,
     /// Sending, or dropping, asks for the end. The receiver is dropped once that has come.
     end: watch::Sender<()>,
 }
@@ -45,8 +49,15 @@ struct Noise(Mutex<VecDeque<String>>);
 
 impl Noise {
     fn keep(&self, line: &[u8]) {
+        let line = String::from_utf8_lossy(line);
+        // The frames of a backtrace would push out the message above them.
+        let after_number = line.trim_start().trim_start_matches(|c: char| c.is_ascii_digit());
+        let is_frame = after_number.starts_with("at ") || after_number.starts_with(": ");
+        if line.trim().is_empty() || line.starts_with([' ', '\t']) && is_frame {
+            return;
+        }
         let mut lines = lock(&self.0);
-        lines.push_back(excerpt(String::from_utf8_lossy(line).trim_end(), 500).into_owned());
+        lines.push_back(excerpt(line.trim_end(), 500).into_owned());
         if lines.len() > KEPT_LINES {
             lines.pop_front();
         }
@@ -67,17 +78,20 @@ impl Drop for Group {
 }
 
 impl Group {
-    async fn stop(&mut self) -> io::Result<ExitStatus> {
-        if let Ok(status) = timeout(PATIENCE, self.0.wait()).await {
+    /// Only the first process can be waited for. That the others have gone too, as a server behind
+    /// a launcher must be given time to, shows when nobody holds `stderr` open any more.
+    async fn stop(mut self, stderr: impl Future) -> io::Result<ExitStatus> {
+        let mut stderr = pin!(maybe_done(stderr));
+        if let Ok((status, ())) = timeout(PATIENCE, join(self.0.wait(), &mut stderr)).await {
             return status;
         }
         #[cfg(unix)]
-        if self.0.signal(15).is_ok()
-            && let Ok(status) = timeout(PATIENCE, self.0.wait()).await
+        if self.0.signal(SIGTERM).is_ok()
+            && let Ok((status, ())) = timeout(PATIENCE, join(self.0.wait(), &mut stderr)).await
         {
             return status;
         }
-        self.0.start_kill()?;
+        let _ = self.0.start_kill();
         self.0.wait().await
     }
 }
@@ -107,7 +121,7 @@ pub(super) fn start(
     let (mut group, noise) = (Group(child), Arc::new(Noise::default()));
     let (messages, unwritten) = mpsc::unbounded_channel();
     let (end, mut end_wanted) = watch::channel(());
-    let writer = tokio::spawn(write_messages(stdin, unwritten));
+    let writer = tokio::spawn(write_messages(stdin, unwritten, waiting.clone()));
     let logger = tokio::spawn(read_stderr(stderr, show_stderr, noise.clone()));
     let mut reader = tokio::spawn(read_messages(stdout, limit, waiting.clone(), noise.clone()));
     tokio::spawn(async move {
@@ -118,9 +132,7 @@ pub(super) fn start(
             _ = end_wanted.changed() => {}
         }
         writer.abort();
-        let status = group.stop().await;
-        drop(group);
-        let _ = timeout(LAST_WORDS, logger).await;
+        let status = group.stop(logger).await;
         let how = match (fault, status) {
             (Some(error), _) | (None, Err(error)) => error.to_string(),
             (None, Ok(status)) => status.to_string(),
@@ -133,12 +145,15 @@ pub(super) fn start(
 
 async fn write_messages(
     stdin: ChildStdin,
-    mut unwritten: mpsc::UnboundedReceiver<Vec<u8>>,
+    mut unwritten: mpsc::UnboundedReceiver<Outgoing>,
+    waiting: Arc<Waiting>,
 ) -> io::Result<()> {
     let mut stdin = BufWriter::new(stdin);
-    while let Some(mut message) = unwritten.recv().await {
-        message.push(b'\n');
-        stdin.write_all(&message).await?;
+    while let Some(outgoing) = unwritten.recv().await {
+        if let Some(mut message) = waiting.take(outgoing) {
+            message.push(b'\n');
+            stdin.write_all(&message).await?;
+        }
         if unwritten.is_empty() {
             stdin.flush().await?;
         }

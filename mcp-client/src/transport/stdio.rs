@@ -86,18 +86,24 @@ pub(super) struct Waiting {
 struct Call {
     messages: mpsc::Sender<Result<Message, Error>>,
     wants_logs: bool,
+    /// The request, until it is written. One that is cancelled before that is never sent.
+    unsent: Option<Vec<u8>>,
 }
 
 impl Wire for Pipes {
     fn send(&self, request: &Request, _: &HeaderMap) -> Incoming {
         // One place more than the limit, so that the last message always fits.
         let (messages, mut received) = mpsc::channel(self.waiting.room.clamp(1, 1 << 24) + 1);
-        let call = Call { messages, wants_logs: request.meta.log_level.is_some() };
+        let call = Call {
+            messages,
+            wants_logs: request.meta.log_level.is_some(),
+            unsent: Some(encode(request)),
+        };
         match &mut *lock(&self.waiting.calls) {
             Ok(calls) => calls.insert(request.id.clone(), call),
             Err(gone) => return stream::iter([Err(Error::Connection(gone.clone()))]).boxed(),
         };
-        let _ = self.child.stdin.send(encode(request));
+        let _ = self.child.stdin.send(Outgoing::Request(request.id.clone()));
         let cancel = CancelOnDrop {
             id: request.id.clone(),
             waiting: self.waiting.clone(),
@@ -122,19 +128,35 @@ impl Wire for Pipes {
 struct CancelOnDrop {
     id: RequestId,
     waiting: Arc<Waiting>,
-    stdin: mpsc::UnboundedSender<Vec<u8>>,
+    stdin: mpsc::UnboundedSender<Outgoing>,
 }
 
 impl Drop for CancelOnDrop {
     fn drop(&mut self) {
-        if lock(&self.waiting.calls).as_mut().is_ok_and(|calls| calls.remove(&self.id).is_some()) {
-            let _ =
-                self.stdin.send(encode(&Notification::Cancelled(Cancelled::new(self.id.clone()))));
+        let call = lock(&self.waiting.calls).as_mut().ok().and_then(|calls| calls.remove(&self.id));
+        if call.is_some_and(|call| call.unsent.is_none()) {
+            let _ = self.stdin.send(Outgoing::Cancellation(self.id.clone()));
         }
     }
 }
 
+/// What is to be written to the child.
+pub(super) enum Outgoing {
+    Request(RequestId),
+    Cancellation(RequestId),
+}
+
 impl Waiting {
+    /// The message to write, if it is still wanted.
+    pub(super) fn take(&self, outgoing: Outgoing) -> Option<Vec<u8>> {
+        match outgoing {
+            Outgoing::Request(id) => lock(&self.calls).as_mut().ok()?.get_mut(&id)?.unsent.take(),
+            Outgoing::Cancellation(id) => {
+                Some(encode(&Notification::Cancelled(Cancelled::new(id))))
+            }
+        }
+    }
+
     /// Hands a message to the request that it is about. One about no request is dropped.
     pub(super) fn deliver(&self, message: Message) {
         let Ok(calls) = &mut *lock(&self.calls) else { return };

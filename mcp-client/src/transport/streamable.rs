@@ -11,7 +11,7 @@ use http::header::{ACCEPT, CONTENT_TYPE, LOCATION};
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, LengthLimitError, Limited};
-use mcpbelt_core::{Message, Request, RequestId, Response, excerpt, headers};
+use mcpbelt_core::{ErrorCode, Message, Request, RequestId, Response, excerpt, headers};
 use sse_stream::SseByteStream;
 
 use super::{Incoming, Wire, encode};
@@ -120,6 +120,11 @@ fn events(body: Body, id: RequestId, limit: usize, status: StatusCode) -> Incomi
                 Ok(None)
             }
             Some(Ok(Message::Response(response))) => with_status(response, status).map(Some),
+            // A notification that cannot be read is no reason to lose the result.
+            Some(Err(why)) if why.id.is_none() && why.error.code == ErrorCode::INVALID_PARAMS => {
+                tracing::warn!("a notification was skipped: {why}");
+                Ok(None)
+            }
             message => message.transpose().map_err(|why| Error::protocol(&why.error.message)),
         })
     });

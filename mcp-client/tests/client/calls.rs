@@ -97,8 +97,7 @@ async fn each_kind_of_failure_is_told_apart() {
 async fn questions_are_answered_round_after_round_and_their_time_does_not_count() {
     let patient = Client::builder().on_question(async |question| {
         sleep(Duration::from_secs(600)).await;
-        let values = JsonObject::from_iter([("name".into(), question.key.into())]);
-        Ok(ElicitResult::accept().content(values))
+        Ok(ElicitResult::submit(City { name: question.key })?)
     });
     let client = connect(patient.clone(), &server()).await;
     let call = client.call_tool("interview", ()).timeout(Duration::from_secs(1));
@@ -181,7 +180,10 @@ async fn silence_times_out_and_cancels_the_handler() {
     let (cancelled, heard) = channel();
     let hang = move |cx: Context| {
         let cancelled = cancelled.clone();
-        tokio::spawn(async move { cancelled.send(cx.cancelled().await).unwrap() })
+        tokio::spawn(async move {
+            cx.cancelled().await;
+            cancelled.send(()).unwrap()
+        })
     };
     let client = connect(Client::builder(), &server().tool(Tool::new("hang", "", hang))).await;
     let error = client.call_tool("hang", ()).await.unwrap_err();

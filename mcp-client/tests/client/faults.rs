@@ -15,12 +15,13 @@ async fn ping(
 }
 
 #[tokio::test]
-async fn empty_events_comments_and_other_ids_are_read_past() {
+async fn empty_events_comments_bad_notifications_and_other_ids_are_read_past() {
     let result = ping(|request| {
         let response = |id: &Value, n| json!({"jsonrpc": "2.0", "id": id, "result": {"n": n}});
         let (other, ours) = (response(&json!(99), 1), response(&request["id"], 2));
+        let bad = json!({"jsonrpc": "2.0", "method": "notifications/message", "params": {"level": "warn"}});
         let events = format!(
-            "id: 1\r\ndata:\r\n\r\n: hi\n\nevent: ping\ndata: x\n\ndata: {other}\n\nevent: message\ndata: {ours}\n\n"
+            "id: 1\r\ndata:\r\n\r\n: hi\n\nevent: ping\ndata: x\n\ndata: {bad}\n\ndata: {other}\n\nevent: message\ndata: {ours}\n\n"
         );
         reply(200, "text/event-stream; charset=utf-8", events)
     });
@@ -133,6 +134,23 @@ async fn a_success_is_checked_against_the_output_schema_and_a_failure_is_not() {
 }
 
 #[tokio::test]
+async fn a_listing_that_failed_is_tried_again_and_meta_in_params_joins_ours() {
+    let script = |request: &Value, n| match (request["method"].as_str(), n) {
+        (Some("tools/list"), 0) => reply(503, "text/plain", "Later."),
+        _ => result(request, json!({"tools": [], "content": []})),
+    };
+    let (client, seen) = connect(Client::builder(), script).await;
+    for _ in 0..3 {
+        let params = json!({"name": "t", "_meta": {"traceparent": "00-a-b-01"}});
+        client.request_by_name::<JsonObject>("tools/call", params).await.unwrap();
+    }
+    assert_eq!(seen.all("tools/list").len(), 2);
+    let meta = &seen.all("tools/call")[0].0["params"]["_meta"];
+    assert_eq!(meta["traceparent"], "00-a-b-01");
+    assert_eq!(meta["io.modelcontextprotocol/protocolVersion"], "2026-07-28");
+}
+
+#[tokio::test]
 async fn a_header_mismatch_refreshes_the_tool_and_is_tried_again_once() {
     let mut mirrored = tool("t");
     mirrored["inputSchema"]["properties"] =
@@ -189,7 +207,7 @@ async fn what_the_client_writes_fits_the_specifications_schema() {
     let methods = "tools/list tools/call resources/read prompts/get completion/complete prompts/list \
                    resources/list resources/templates/list subscriptions/listen";
     let requests: Vec<_> = methods.split(' ').flat_map(|method| seen.all(method)).collect();
-    assert_eq!(requests.len(), 10);
+    assert_eq!(requests.len(), 11);
     for (request, _) in requests {
         assert_eq!(validator.check(&request), Ok(()), "{request}");
     }

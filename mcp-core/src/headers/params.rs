@@ -8,6 +8,10 @@ use crate::{JsonObject, RpcError, excerpt};
 
 const ANNOTATION: &str = "x-mcp-header";
 
+/// Bounds on one tool's annotations, far above what a server would take as headers.
+const MAX_MIRRORS: usize = 256;
+const MAX_PATH_BYTES: usize = 4096;
+
 /// The largest integer that every JSON reader holds exactly.
 const MAX_SAFE_INTEGER: f64 = 9_007_199_254_740_991.0;
 
@@ -99,6 +103,9 @@ impl ParamHeaders {
             |kind: &&Value| matches!(kind.as_str(), Some("string" | "integer" | "boolean"));
         if types.is_empty() || !types.iter().all(allowed) {
             return Err("must be on a string, an integer or a boolean");
+        }
+        if self.0.len() >= MAX_MIRRORS || path.concat().len() > MAX_PATH_BYTES {
+            return Err("is past the limit of 256 for a tool, or has a path of over 4 KiB");
         }
         if self.0.iter().any(|mirror| mirror.header == header) {
             return Err("is used twice; names are compared without regard to case");

@@ -4,7 +4,7 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
-use crate::{FormSchema, JsonObject, from_object};
+use crate::{FormSchema, JsonObject, ShapeError, from_object, to_object};
 
 object! {
     /// A question for the user.
@@ -53,7 +53,12 @@ object! {
 }
 
 impl ElicitResult {
-    /// The user agreed. Add a form's values with [`content`](Self::content()).
+    /// The user filled in the form with these values: a struct, or `json!` of an object.
+    pub fn submit(values: impl Serialize) -> Result<Self, ShapeError> {
+        Ok(Self::accept().content(to_object(values)?))
+    }
+
+    /// The user agreed.
     pub fn accept() -> Self {
         Self::new(ElicitAction::Accept)
     }

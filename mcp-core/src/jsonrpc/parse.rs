@@ -9,7 +9,7 @@ use serde_json::map::Entry;
 
 use super::{ErrorCode, Message, Request, RequestId, Response, RpcError};
 use crate::json::keep_null;
-use crate::{JsonObject, Notification, RequestMeta, ShapeError, excerpt, from_value};
+use crate::{JsonObject, Notification, RequestMeta, ShapeError, excerpt, from_value, reserved};
 
 /// Why some bytes are not a message.
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
@@ -33,7 +33,7 @@ impl Rejection {
         let _ = serde_json::Deserializer::from_slice(start).deserialize_map(&mut head);
         Self {
             expects_response: head.has_method && !head.ids.is_empty(),
-            id: <[Value; 1]>::try_from(head.ids).ok().and_then(|[id]| RequestId::from_value(id)),
+            id: <[_; 1]>::try_from(head.ids).ok().and_then(|[id]| id),
             error: Box::new(error),
         }
     }
@@ -54,6 +54,10 @@ impl Message {
         // Left alone, serde would also fill the envelope's fields from an array.
         if !bytes.trim_ascii_start().starts_with(b"{") {
             return Err(diagnose(bytes));
+        }
+        if reserved::is_in(bytes) {
+            let advice = format!("The key `{}` is reserved. Use another.", reserved::KEY);
+            return Err(Rejection::new(bytes, RpcError::invalid_request(advice)));
         }
         let envelope: Envelope = serde_json::from_slice(bytes).map_err(|_| diagnose(bytes))?;
         envelope.into_message().map_err(|error| Rejection::new(bytes, error))
@@ -195,7 +199,8 @@ impl<'de> Visitor<'de> for Params {
 /// What could be seen of a bad message before its fault.
 #[derive(Default)]
 struct Head {
-    ids: Vec<Value>,
+    /// `None` for one that is not a valid id.
+    ids: Vec<Option<RequestId>>,
     has_method: bool,
 }
 
@@ -210,11 +215,33 @@ impl<'de> Visitor<'de> for &mut Head {
         while let Some(key) = map.next_key::<String>()? {
             self.has_method |= key == "method";
             if key == "id" && self.ids.len() < 2 {
-                self.ids.push(map.next_value()?);
+                self.ids.push(map.next_value::<AnyId>()?.0);
             } else {
                 map.next_value::<IgnoredAny>()?;
             }
         }
         Ok(())
+    }
+}
+
+/// Whatever stands where an id should. It is never read as a `Value`, which is not safe yet.
+struct AnyId(Option<RequestId>);
+
+impl<'de> Deserialize<'de> for AnyId {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        #[derive(Deserialize)]
+        #[serde(untagged)]
+        enum Scalar {
+            Unsigned(u64),
+            Signed(i64),
+            Text(String),
+            Other(IgnoredAny),
+        }
+        Ok(Self(RequestId::from_value(match Scalar::deserialize(deserializer)? {
+            Scalar::Unsigned(id) => id.into(),
+            Scalar::Signed(id) => id.into(),
+            Scalar::Text(id) => id.into(),
+            Scalar::Other(_) => Value::Null,
+        })))
     }
 }

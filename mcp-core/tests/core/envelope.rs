@@ -59,6 +59,25 @@ fn only_what_looks_like_a_request_expects_a_response() {
     assert!(!reject("[1, 2]").expects_response);
 }
 
+/// With serde_json's `raw_value` on, as in `.ci/run`, reading this would overflow the stack.
+#[test]
+fn the_key_that_serde_json_reserves_is_refused_however_it_is_spelled() {
+    let bomb = (0..150).fold("1".to_owned(), |inner, _| {
+        let inner = inner.replace('\\', r"\u005c").replace('"', r"\u0022");
+        let (open, close) = ("[".repeat(100), "]".repeat(100));
+        format!(r#"{open}{{"$serde_json::private::Raw\u0056alue":"{inner}"}}{close}"#)
+    });
+    for (id, value) in [("1", bomb.as_str()), (&bomb, "1")] {
+        let text =
+            format!(r#"{{"jsonrpc":"2.0","id":{id},"method":"m","params":{{"a":{value}}}}}"#);
+        assert!(reject(&text).error.message.contains("is reserved"));
+        assert_eq!(reject(&text[..text.len() - 1]).error.code, ErrorCode::INVALID_REQUEST);
+    }
+    assert_eq!(from_text(&bomb), None);
+    let as_a_value = r#"["$serde_json::private::RawValue", "\u003c", 0.5]"#;
+    assert_eq!(from_text(as_a_value).unwrap()[1], "<");
+}
+
 #[test]
 fn an_id_above_2_to_the_53_keeps_every_digit() {
     let text = r#"{"jsonrpc":"2.0","id":9007199254740993,"result":{}}"#;

@@ -38,6 +38,7 @@ fn each_forbidden_annotation_is_named() {
         (json!({"a": on("string", "")}), "non-empty"),
         (json!({"a": on("string", "A B")}), "valid header name"),
         (json!({"a": on("string", "A\r\nB")}), "valid header name"),
+        ((0..300).map(|n| (n.to_string(), on("string", &format!("H{n}")))).collect(), "limit"),
         (json!({"a": on("number", "A")}), "an integer"),
         (json!({"a": on("string", "Zone"), "b": on("string", "ZONE")}), "twice"),
         (json!({"a": {"type": "array", "items": on("string", "A")}}), "`properties` alone"),

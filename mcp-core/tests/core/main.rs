@@ -3,6 +3,7 @@
 mod envelope;
 mod examples;
 mod headers;
+mod schemas;
 mod tolerance;
 
 /// The same cases on every run, and nothing written beside the source.

@@ -1,6 +1,5 @@
 //! Strict in what we write, tolerant in what we read.
 
-use mcpbelt_core::schema::Validator;
 use mcpbelt_core::*;
 use serde_json::{Value, json};
 
@@ -18,7 +17,7 @@ fn null_reads_as_absent_and_absent_is_not_written() {
     assert_eq!(json!(contents), json!({"uri": "a:b", "text": "t"}));
 }
 
-/// `.ci/run` also runs this with serde_json's `arbitrary_precision` and `preserve_order` on.
+/// `.ci/run` also runs this with serde_json's optional features, such as `arbitrary_precision`, on.
 #[test]
 fn unknown_fields_unknown_kinds_and_floats_survive() {
     let result = json!({
@@ -63,23 +62,4 @@ fn an_empty_elicitation_capability_means_forms_only() {
     assert_eq!(json!(client.missing_for(&url)), json!({"elicitation": {"url": {}}}));
     let client: ClientCapabilities = read(&json!({"elicitation": {"url": {}}})).unwrap();
     assert_eq!(json!(client.missing_for(&form)), json!({"elicitation": {"form": {}}}));
-}
-
-#[test]
-fn a_schema_is_read_in_the_dialect_that_it_declares() {
-    // An array under `items` is a tuple in draft 7, and not a schema at all in 2020-12.
-    let mut schema = json!({"items": [{"type": "string"}], "additionalItems": false});
-    assert!(Validator::new(&schema).is_err());
-    schema["$schema"] = json!("http://json-schema.org/draft-07/schema#");
-    let tuple = Validator::new(&schema).unwrap();
-    assert_eq!(tuple.check(&json!(["a"])), Ok(()));
-    assert!(tuple.check(&json!(["a", "b"])).is_err());
-}
-
-#[test]
-fn an_unknown_dialect_and_a_remote_reference_are_refused_by_name() {
-    for key in ["$schema", "$ref"] {
-        let error = Validator::new(&json!({key: "http://127.0.0.1:1/other"})).unwrap_err();
-        assert!(error.to_string().contains("127.0.0.1:1/other"), "{error}");
-    }
 }

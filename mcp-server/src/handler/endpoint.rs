@@ -1,19 +1,16 @@
 //! A handler with its types erased, and the one way in which every handler is run: open the state,
 //! check the arguments, replay, and seal the state again if it asks.
 
-use futures_util::FutureExt;
-use futures_util::future::BoxFuture;
 use mcpbelt_core::{InputRequired, JsonObject, Outcome, RpcError, may_require_input};
 use serde_json::Value;
 
 use super::extract::Requirement;
-use super::{Handler, IntoResult, ToolError};
+use super::{Handler, Run, ToolError};
 use crate::replay::{Binding, Drive, Resumed};
 use crate::schema::{self, Schema};
 use crate::server::Inspection;
 use crate::{Context, Request, Server};
 
-type Run<R> = BoxFuture<'static, Result<Outcome<R>, ToolError>>;
 type Start<R> = dyn Fn(&Context, Value, Retry) -> Result<Run<R>, ToolError> + Send + Sync;
 
 pub(crate) struct Endpoint<R> {
@@ -55,10 +52,10 @@ impl Retry {
 impl<R: 'static> Endpoint<R> {
     /// Also returns the input schema to publish.
     #[track_caller]
-    pub(crate) fn typed<H: Handler<X>, X>(handler: H, arguments: Arguments) -> (Self, JsonObject)
-    where
-        H::Output: IntoResult<R>,
-    {
+    pub(crate) fn typed<H: Handler<X, R>, X>(
+        handler: H,
+        arguments: Arguments,
+    ) -> (Self, JsonObject) {
         let mut signature = H::signature();
         assert!(signature.schemas.len() <= 1, "a handler takes one `Args`; put all fields in it");
         let derived = signature.schemas.pop();
@@ -72,10 +69,7 @@ impl<R: 'static> Endpoint<R> {
             arguments,
             states: signature.states,
             can_ask: signature.can_ask,
-            start: Box::new(move |cx, arguments, _| {
-                let run = handler.call(cx, arguments)?;
-                Ok(run.map(|output| output.into_result().map(Outcome::Complete)).boxed())
-            }),
+            start: Box::new(move |cx, arguments, _| handler.start(cx, arguments)),
         };
         (endpoint, published)
     }
@@ -120,8 +114,8 @@ impl<R: 'static> Endpoint<R> {
         }
 
         let cx = Context::new(server.clone(), request, journal);
-        let retry = Retry { responses: retry.responses, state: own_state };
-        let drive = Drive::new(cx.clone(), (self.start)(&cx, arguments, retry)?);
+        let retry = Retry { responses: retry.responses, state: own_state.clone() };
+        let drive = Drive::new(cx.clone(), (self.start)(&cx, arguments, retry)?, own_state);
         let limit = server.0.limits.call_timeout;
         let mut asked: Box<InputRequired> = match server.0.runtime.within(limit, drive).await {
             Some(Ok(Outcome::InputRequired(asked))) => asked,

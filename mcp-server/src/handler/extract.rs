@@ -11,6 +11,11 @@ use crate::{Context, Principal, ToolError, schema};
 
 /// An argument of a handler: [`Args`], [`State`], [`Context`], [`Principal`] or
 /// `Option<Principal>`. It cannot be implemented outside this crate.
+#[diagnostic::on_unimplemented(
+    message = "a handler cannot take `{Self}`",
+    note = "wrap the caller's arguments in `Args<T>`, and your own values in `State<S>`",
+    note = "the other arguments are `Context`, `Principal` and `Option<Principal>`"
+)]
 pub trait Extract: Sized {
     #[doc(hidden)]
     fn describe(signature: &mut Signature);

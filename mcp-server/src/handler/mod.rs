@@ -7,68 +7,106 @@ mod extract;
 pub(crate) use endpoint::{Arguments, Endpoint, Retry};
 pub use error::ToolError;
 pub use extract::{Args, Extract, Signature, State};
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use mcpbelt_core::Outcome;
 use serde_json::Value;
 
 use crate::Context;
 
+/// One run of a handler.
+pub(crate) type Run<R> = BoxFuture<'static, Result<Outcome<R>, ToolError>>;
+
 /// An async function that can be a tool, a prompt, a resource or a method.
 ///
-/// It takes up to six [extractors](Extract) in any order, and returns something that is
-/// [`IntoResult`]. `X` only tells the implementations apart.
+/// It takes up to six [extractors](Extract) in any order, its future is `Send`, and it returns
+/// something that is [`IntoResult<R>`]. `X` is the tuple of its arguments.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a handler",
-    label = "not a handler",
-    note = "a handler is an `async fn` whose future is `Send`",
-    note = "each of its arguments is `Args<T>`, `State<S>`, `Context`, `Principal` or `Option<Principal>`",
-    note = "the `T` of `Args<T>` needs `#[derive(Deserialize, JsonSchema)]`",
-    note = "a closure that captures has to be written `move || async move {{ … }}`; or use `State`"
+    note = "is it an `async fn`?"
 )]
-pub trait Handler<X>: Send + Sync + 'static {
-    /// What the function returns.
-    type Output;
-
-    #[doc(hidden)]
-    type Future: Future<Output = Self::Output> + Send + 'static;
-
+pub trait Handler<X, R>: Send + Sync + 'static {
     #[doc(hidden)]
     fn signature() -> Signature;
 
     #[doc(hidden)]
-    fn call(&self, cx: &Context, arguments: Value) -> Result<Self::Future, ToolError>;
+    fn output_schema() -> Option<schemars::Schema>;
+
+    #[doc(hidden)]
+    fn start(&self, cx: &Context, arguments: Value) -> Result<Run<R>, ToolError>;
 }
 
-macro_rules! handler {
-    ($($extractor:ident)*) => {
-        #[diagnostic::do_not_recommend]
-        #[allow(unused, reason = "a function may take nothing")]
-        impl<F, Fut, $($extractor: Extract),*> Handler<($($extractor,)*)> for F
+// One implementation with a bound for each rule, so that the compiler names the rule that a
+// function breaks: the derive that is missing, or the value that is not `Send`.
+impl<F, X, R> Handler<X, R> for F
+where
+    F: AsyncFunction<X> + Send + Sync + 'static,
+    X: Extract,
+    F::Future: Send,
+    <F::Future as Future>::Output: IntoResult<R>,
+{
+    fn signature() -> Signature {
+        let mut signature = Signature::default();
+        X::describe(&mut signature);
+        signature
+    }
+
+    fn output_schema() -> Option<schemars::Schema> {
+        <F::Future as Future>::Output::output_schema()
+    }
+
+    fn start(&self, cx: &Context, mut arguments: Value) -> Result<Run<R>, ToolError> {
+        let output = self.call(X::extract(cx, &mut arguments)?);
+        Ok(output.map(|output| output.into_result().map(Outcome::Complete)).boxed())
+    }
+}
+
+/// A function that takes the arguments in the tuple `X` and returns a future.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a handler",
+    note = "a handler is an `async fn` with up to six arguments, none of which is a reference",
+    note = "a closure that captures has to be written `move || async move {{ … }}`; or use `State`"
+)]
+pub trait AsyncFunction<X> {
+    type Future: Future + 'static;
+
+    fn call(&self, arguments: X) -> Self::Future;
+}
+
+macro_rules! arity {
+    ($($name:ident: $type:ident),*) => {
+        impl<F, Fut, $($type),*> AsyncFunction<($($type,)*)> for F
         where
-            F: Fn($($extractor),*) -> Fut + Send + Sync + 'static,
-            Fut: Future + Send + 'static,
+            F: Fn($($type),*) -> Fut,
+            Fut: Future + 'static,
         {
-            type Output = Fut::Output;
             type Future = Fut;
 
-            fn signature() -> Signature {
-                let mut signature = Signature::default();
-                $($extractor::describe(&mut signature);)*
-                signature
+            fn call(&self, ($($name,)*): ($($type,)*)) -> Fut {
+                self($($name),*)
+            }
+        }
+
+        #[allow(unused, reason = "a function may take nothing")]
+        impl<$($type: Extract),*> Extract for ($($type,)*) {
+            fn describe(signature: &mut Signature) {
+                $($type::describe(signature);)*
             }
 
-            fn call(&self, cx: &Context, mut arguments: Value) -> Result<Fut, ToolError> {
-                Ok(self($($extractor::extract(cx, &mut arguments)?),*))
+            fn extract(cx: &Context, arguments: &mut Value) -> Result<Self, ToolError> {
+                Ok(($($type::extract(cx, arguments)?,)*))
             }
         }
     };
 }
 
-handler!();
-handler!(X1);
-handler!(X1 X2);
-handler!(X1 X2 X3);
-handler!(X1 X2 X3 X4);
-handler!(X1 X2 X3 X4 X5);
-handler!(X1 X2 X3 X4 X5 X6);
+arity!();
+arity!(a: X1);
+arity!(a: X1, b: X2);
+arity!(a: X1, b: X2, c: X3);
+arity!(a: X1, b: X2, c: X3, d: X4);
+arity!(a: X1, b: X2, c: X3, d: X4, e: X5);
+arity!(a: X1, b: X2, c: X3, d: X4, e: X5, f: X6);
 
 /// What a handler may return, where the protocol wants an `R`.
 ///

@@ -4,23 +4,23 @@ use std::future::poll_fn;
 use std::pin::Pin;
 use std::task::{self, Poll};
 
-use futures_util::future::BoxFuture;
 use mcpbelt_core::{InputRequired, Outcome};
 
 use super::Phase;
+use crate::handler::Run;
 use crate::{Context, ToolError};
-
-type Handler<R> = BoxFuture<'static, Result<Outcome<R>, ToolError>>;
 
 pub(crate) struct Drive<R: 'static> {
     cx: Context,
     /// `None` once it has finished.
-    handler: Option<Handler<R>>,
+    handler: Option<Run<R>>,
+    /// The state that a raw handler was started with, and needs again when it is replayed.
+    own_state: Option<String>,
 }
 
 impl<R> Drive<R> {
-    pub(crate) fn new(cx: Context, handler: Handler<R>) -> Self {
-        Self { cx, handler: Some(handler) }
+    pub(crate) fn new(cx: Context, handler: Run<R>, own_state: Option<String>) -> Self {
+        Self { cx, handler: Some(handler), own_state }
     }
 }
 
@@ -35,9 +35,10 @@ impl<R> Future for Drive<R> {
         }
         let mut round = self.cx.0.round.lock();
         if round.steps_running == 0 && !round.open.is_empty() {
-            let questions = std::mem::take(&mut round.open);
+            let mut asked = InputRequired::new().input_requests(std::mem::take(&mut round.open));
+            asked.request_state.clone_from(&self.own_state);
             round.phase = Phase::Settling;
-            return Poll::Ready(Ok(InputRequired::new().input_requests(questions).into()));
+            return Poll::Ready(Ok(asked.into()));
         }
         round.driver = Some(task.waker().clone());
         drop(round);
@@ -60,7 +61,7 @@ impl<R> Drop for Drive<R> {
 }
 
 /// Lets the steps in flight finish, so that a disconnect does not leave one half done.
-fn settle<R>(cx: Context, mut handler: Handler<R>) -> impl Future<Output = ()> {
+fn settle<R>(cx: Context, mut handler: Run<R>) -> impl Future<Output = ()> {
     let shutdown_waits = cx.0.server.0.shared.shutdown.hold();
     async move {
         let (server, round) = (&cx.0.server.0, &cx.0.round);

@@ -70,6 +70,11 @@ impl Journal {
         fresh
     }
 
+    /// The answer to the question with this digest.
+    pub(super) fn answer(&self, digest: &str) -> Option<&Value> {
+        self.get(Kind::Answer, self.get(Kind::Question, digest)?.as_str()?)
+    }
+
     /// Keeps the answers to questions that were asked, and ignores the rest.
     pub(crate) fn record_answers<'a>(
         &mut self,

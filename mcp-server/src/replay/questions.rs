@@ -131,10 +131,9 @@ impl Context {
         let answer = round.update(|round| {
             // The same words a second time, as in a loop, are a new question.
             let identity = format!("{wording}.{}", round.reach(Kind::Question, &wording));
-            let wire_key = round.journal.wire_key(&identity, key);
-            let answer = round.journal.get(Kind::Answer, &wire_key).cloned();
+            let answer = round.journal.answer(&identity).cloned();
             if answer.is_none() && missing.is_none() {
-                round.open.insert(wire_key, question);
+                round.open.insert(round.journal.wire_key(&identity, key), question);
             }
             answer
         });

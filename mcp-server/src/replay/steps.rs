@@ -65,8 +65,9 @@ impl Context {
 
     /// As [`step`](Self::step), and `work` gets an idempotency key to pass to the service it calls.
     ///
-    /// The key belongs to this step of this call. It is the same when a client sends the request
-    /// with its answers a second time, and differs when the client starts the call anew.
+    /// The key belongs to this step of this call, and is the same whenever the same `requestState`
+    /// comes back, whatever the answers. A request without one starts a new call with new keys, so
+    /// a step before the first question is not protected: take a key as an argument for that.
     pub async fn step_with_key<T, E, Fut>(
         &self,
         key: impl Display,

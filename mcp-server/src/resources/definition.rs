@@ -12,7 +12,7 @@ use crate::completion::Completers;
 use crate::handler::{Arguments, Endpoint};
 use crate::registry::Listed;
 use crate::server::Inspection;
-use crate::{Handler, IntoResult, Server};
+use crate::{Handler, Server};
 
 /// Something that a client can read, at one URI.
 pub struct Resource {
@@ -23,14 +23,11 @@ pub struct Resource {
 impl Resource {
     /// A resource whose contents an async function returns.
     #[track_caller]
-    pub fn new<H: Handler<X>, X>(
+    pub fn new<H: Handler<X, Found>, X>(
         uri: impl Into<String>,
         name: impl Into<String>,
         handler: H,
-    ) -> Self
-    where
-        H::Output: IntoResult<Found>,
-    {
+    ) -> Self {
         let (endpoint, _) = Endpoint::typed(handler, Arguments::Strings);
         Self { definition: mcpbelt_core::Resource::new(uri, name), reader: Reader::new(endpoint) }
     }
@@ -59,22 +56,23 @@ impl ResourceTemplate {
     ///
     /// # Panics
     ///
-    /// If the template uses any other part of RFC 6570.
+    /// If the template uses any other part of RFC 6570, or lacks a field that the handler needs.
     #[track_caller]
-    pub fn new<H: Handler<X>, X>(
+    pub fn new<H: Handler<X, Found>, X>(
         uri_template: impl Into<String>,
         name: impl Into<String>,
         handler: H,
-    ) -> Self
-    where
-        H::Output: IntoResult<Found>,
-    {
+    ) -> Self {
         let definition = mcpbelt_core::ResourceTemplate::new(uri_template, name);
         let pattern = match UriTemplate::parse(&definition.uri_template) {
             Ok(pattern) => pattern,
             Err(problem) => panic!("the URI template `{}` {problem}", definition.uri_template),
         };
         let (endpoint, schema) = Endpoint::typed(handler, Arguments::Strings);
+        let mut required = schema.get("required").and_then(Value::as_array).into_iter().flatten();
+        if let Some(field) = required.find(|field| !pattern.names().any(|name| *field == name)) {
+            panic!("the URI template `{}` has no variable {field}", definition.uri_template);
+        }
         Self {
             definition,
             pattern,
@@ -87,10 +85,7 @@ impl ResourceTemplate {
     /// An enum's values are suggested without this.
     #[must_use]
     #[track_caller]
-    pub fn complete<H: Handler<X>, X>(mut self, variable: &str, handler: H) -> Self
-    where
-        H::Output: IntoResult<Completion>,
-    {
+    pub fn complete<H: Handler<X, Completion>, X>(mut self, variable: &str, handler: H) -> Self {
         self.completers.add(variable, handler);
         self
     }

@@ -54,6 +54,10 @@ impl UriTemplate {
         Ok(Self { pattern, compiled: OnceLock::new(), names, query_names, fixed_length })
     }
 
+    pub(super) fn names(&self) -> impl Iterator<Item = &str> {
+        self.names.iter().chain(&self.query_names).map(String::as_str)
+    }
+
     /// The variables, if `uri` fits.
     pub(super) fn variables(&self, uri: &str) -> Option<JsonObject> {
         let regex = self.compiled.get_or_init(|| Regex::new(&self.pattern).ok());

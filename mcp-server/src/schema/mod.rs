@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 
 pub(crate) use derive::{choices, for_input, for_output, publish};
 use mcpbelt_core::schema::{InvalidSchema, Validator, Violation};
-use mcpbelt_core::{JsonObject, RpcError};
+use mcpbelt_core::{JsonObject, RpcError, from_text};
 use serde_json::Value;
 
 use crate::handler::Arguments;
@@ -75,11 +75,11 @@ impl Schema {
     /// and objects, and takes `null` for a field with a default to mean that it was left out.
     fn mend(&self, arguments: &mut Value, at: &Violation, given_as: Arguments) -> Option<()> {
         let value = arguments.pointer_mut(&at.pointer)?;
-        if value.is_null() && self.derived {
+        if value.is_null() && self.derived && at.declared {
             let (parent, field) = at.pointer.rsplit_once('/')?;
             return arguments.pointer_mut(parent)?.as_object_mut()?.remove(field).map(drop);
         }
-        *value = match serde_json::from_str(value.as_str()?).ok()? {
+        *value = match from_text(value.as_str()?)? {
             decoded @ (Value::Array(_) | Value::Object(_)) => decoded,
             decoded @ (Value::Number(_) | Value::Bool(_)) if given_as == Arguments::Strings => {
                 decoded

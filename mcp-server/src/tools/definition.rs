@@ -10,7 +10,7 @@ use crate::handler::{Arguments, Endpoint};
 use crate::registry::Listed;
 use crate::schema::Schema;
 use crate::server::Inspection;
-use crate::{Context, Error, Handler, IntoResult, Server, ToolError};
+use crate::{Context, Error, Handler, Server, ToolError};
 
 /// A function that a model can call.
 pub struct Tool {
@@ -29,20 +29,17 @@ impl Tool {
     /// If the name is not 1 to 128 of `A-Z a-z 0-9 _ - .`, if the arguments are not a struct, or if
     /// an `x-mcp-header` breaks the specification's rules.
     #[track_caller]
-    pub fn new<H: Handler<X>, X>(
+    pub fn new<H: Handler<X, CallToolResult>, X>(
         name: impl Into<String>,
         description: impl Into<String>,
         handler: H,
-    ) -> Self
-    where
-        H::Output: IntoResult<CallToolResult>,
-    {
+    ) -> Self {
         let name = name.into();
         assert!(is_good_name(&name), "the tool name `{name}` {NAME_RULE}");
         let (endpoint, input_schema) = Endpoint::typed(handler, Arguments::Json);
         let mut definition = mcpbelt_core::Tool::new(name, input_schema).description(description);
         definition.output_schema =
-            H::Output::output_schema().map(|mut schema| std::mem::take(schema.ensure_object()));
+            H::output_schema().map(|mut schema| std::mem::take(schema.ensure_object()));
         match Self::assemble(definition, endpoint) {
             Ok(tool) => tool,
             Err(error) => panic!("the tool {error}"),

@@ -74,6 +74,24 @@ async fn an_answer_that_was_not_asked_for_is_ignored() {
 }
 
 #[tokio::test]
+async fn a_question_that_could_not_be_shown_cannot_be_answered() {
+    async fn fall_back(cx: Context) -> Result<&'static str, AskError> {
+        match cx.visit("page", "Pay", "https://example.com").await {
+            Err(AskError::Unsupported(_)) => {
+                cx.confirm("go", "Bill you?").await.map(|()| "Billed.")
+            }
+            visited => visited.map(|()| "Paid."),
+        }
+    }
+    let (server, mut call) = (serving(Tool::new("t", "", fall_back)), call(json!({})));
+    call["params"]["_meta"]["io.modelcontextprotocol/clientCapabilities"] =
+        json!({"elicitation": {}});
+    let asked = send(&server, &call).await.result();
+    let both = json!({"page": yes(), "go": yes()});
+    assert_eq!(send(&server, &retry(&call, &asked, both)).await.text(), "Billed.");
+}
+
+#[tokio::test]
 async fn a_yes_to_three_files_never_approves_three_hundred() {
     let delete = async |cx: Context, State(files): State<u32>| {
         cx.confirm("go", format!("Delete {files} files?")).await.map(|()| "Deleted.")
@@ -232,7 +250,10 @@ async fn a_question_that_cannot_be_asked_says_why() {
 async fn a_raw_handlers_own_state_is_sealed_and_its_questions_respect_capabilities() {
     let definition =
         protocol::from_value(json!({"name": "t", "inputSchema": {"type": "object"}})).unwrap();
-    let tool = Tool::raw(definition, async |_, call| {
+    let tool = Tool::raw(definition, async |cx, call| {
+        if call.request_state.is_some() {
+            cx.confirm("go", "?").await?;
+        }
         let page = protocol::UrlElicitation::new("Sign in", "https://example.com");
         Ok(match call.request_state {
             Some(state) => Outcome::Complete(CallToolResult::new([Content::text(state)])),
@@ -242,7 +263,11 @@ async fn a_raw_handlers_own_state_is_sealed_and_its_questions_respect_capabiliti
     let (server, mut call) = (serving(tool.unwrap()), call(json!({})));
     let asked = send(&server, &call).await.result();
     assert!(!asked.to_string().contains("upstream"));
-    assert_eq!(send(&server, &retry(&call, &asked, json!({}))).await.text(), "upstream 7");
+    let asked = send(&server, &retry(&call, &asked, json!({}))).await.result();
+    assert_eq!(
+        send(&server, &retry(&call, &asked, json!({"go": yes()}))).await.text(),
+        "upstream 7"
+    );
     let forged = retry(&call, &json!({"requestState": "upstream 8"}), json!({}));
     send(&server, &forged).await.refused(200, -32602, "was changed");
 

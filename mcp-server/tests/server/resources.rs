@@ -85,3 +85,9 @@ async fn a_read_can_ask_and_its_question_is_not_cacheable() {
 fn a_template_that_cannot_be_matched_is_refused_at_registration() {
     ResourceTemplate::new("a://x{/parts*}", "x", async || "");
 }
+
+#[test]
+#[should_panic = "has no variable \"path\""]
+fn a_template_that_lacks_a_required_field_is_refused_at_registration() {
+    ResourceTemplate::new("a://{file}", "x", async |Args(issue): Args<Issue>| issue.path);
+}

@@ -127,6 +127,12 @@ async fn null_is_accepted_for_every_optional_field() {
 }
 
 #[tokio::test]
+async fn null_in_a_map_is_refused_and_not_dropped() {
+    let server = echoing::<std::collections::BTreeMap<String, u8>>();
+    assert!(send(&server, &call(json!({"ada": null}))).await.failure().contains("`ada`"));
+}
+
+#[tokio::test]
 async fn stringified_json_is_decoded_once_and_only_where_a_string_is_ruled_out() {
     let server = echoing::<Order>();
     let sent = json!({"count": 2.0, "tags": r#"["[1]"]"#, "address": r#"{"lines": ["a"]}"#, "extra": "[1]"});

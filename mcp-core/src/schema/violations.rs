@@ -1,80 +1,16 @@
-//! Checking values against JSON Schemas, with messages that a model can act on.
-//!
-//! A schema is read in the dialect that its `$schema` names: 2020-12 by default, 2019-09, draft 7,
-//! 6 or 4. A `$ref` is never fetched, and patterns run in linear time, so they cannot use
-//! look-around or back-references.
+//! What is wrong with a value, in words.
 
 use std::fmt;
 
+use jsonschema::ValidationError;
 use jsonschema::error::ValidationErrorKind as Kind;
-use jsonschema::{PatternOptions, ValidationError};
 use serde_json::Value;
 
+use super::cost::is_sealed_union;
 use crate::excerpt;
 
 /// How many problems one [`Violations`] lists.
 const MAX_LISTED: usize = 8;
-
-/// In a value with more parts than this, only the first problem is looked for: each problem found
-/// costs memory, and two million wrong items would be two million problems.
-const MAX_PARTS_TO_LIST: usize = 2_000;
-
-/// A compiled schema.
-#[derive(Debug, Clone)]
-pub struct Validator(jsonschema::Validator);
-
-/// A schema that cannot be compiled.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
-pub struct InvalidSchema(String);
-
-impl Validator {
-    /// Compiles a schema. `format` is only an annotation, as in 2020-12.
-    pub fn new(schema: &Value) -> Result<Self, InvalidSchema> {
-        Self::build(schema, false)
-    }
-
-    /// Compiles a schema in which `format` is a rule, as it is in a form.
-    pub fn with_formats(schema: &Value) -> Result<Self, InvalidSchema> {
-        Self::build(schema, true)
-    }
-
-    fn build(schema: &Value, formats: bool) -> Result<Self, InvalidSchema> {
-        let options = jsonschema::options()
-            .offline()
-            .should_validate_formats(formats)
-            .with_pattern_options(PatternOptions::regex());
-        options.build(schema).map(Self).map_err(|error| {
-            let problem = error.to_string();
-            let problem = excerpt(&problem, 300);
-            InvalidSchema(match error.instance_path().as_str() {
-                "" => problem.into_owned(),
-                path => format!("at {path}: {problem}"),
-            })
-        })
-    }
-
-    /// Checks a value.
-    pub fn check(&self, value: &Value) -> Result<(), Violations> {
-        if self.0.is_valid(value) {
-            return Ok(());
-        }
-        let errors: Vec<_> = if parts(value) <= MAX_PARTS_TO_LIST {
-            self.0.iter_errors(value).collect()
-        } else {
-            self.0.validate(value).err().into_iter().collect()
-        };
-        Err(Violations(errors.iter().map(Violation::new).collect()))
-    }
-}
-
-fn parts(value: &Value) -> usize {
-    1 + match value {
-        Value::Array(items) => items.iter().map(parts).sum(),
-        Value::Object(fields) => fields.values().map(parts).sum(),
-        _ => 0,
-    }
-}
 
 /// The ways in which a value breaks a schema.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -92,26 +28,41 @@ pub struct Violation {
     pub problem: String,
     /// The schema allows no value of this JSON type here.
     pub wrong_type: bool,
+    /// The value is that of a field that the schema names under `properties`.
+    pub declared: bool,
 }
 
 impl Violation {
-    fn new(error: &ValidationError<'_>) -> Self {
+    pub(super) fn new(error: &ValidationError<'_>) -> Self {
         let shown = match error.instance().as_ref() {
             Value::Array(_) => "the array".to_owned(),
             Value::Object(_) => "the object".to_owned(),
             Value::String(text) => Value::from(excerpt(text, 40)).to_string(),
             scalar => scalar.to_string(),
         };
-        let mut problem = error.masked_with(shown).to_string();
+        let mut problem = error.masked_with(&shown).to_string();
+        // The validator's own message names only the first few values.
+        if let Kind::Enum { options } = error.kind() {
+            let values = options.as_array().into_iter().flatten().filter(|value| !value.is_null());
+            let values: Vec<_> = values.take(100).map(Value::to_string).collect();
+            problem = format!("{shown} is not one of {}", values.join(", "));
+        }
         // "Not valid under any of the schemas" helps nobody: say what each one wanted.
         if let Kind::AnyOf { context } | Kind::OneOfNotValid { context } = error.kind() {
             let reasons = context.iter().filter_map(|branch| branch.first()).take(MAX_LISTED);
             let reasons: Vec<_> = reasons.map(|reason| Self::new(reason).problem).collect();
             problem = format!("no alternative fits: {}", reasons.join("; or "));
         }
+        let mut rule = error.kind().keyword();
+        if let Kind::Not { schema } = error.kind()
+            && let Some(union) = is_sealed_union(schema)
+        {
+            (problem, rule) = ("it fits none of the alternatives".into(), union);
+        }
         Self {
             pointer: error.instance_path().to_string(),
-            rule: error.kind().keyword().to_owned(),
+            declared: error.evaluation_path().as_str().rsplit('/').nth(2) == Some("properties"),
+            rule: rule.to_owned(),
             problem: excerpt(&problem, 400).into_owned(),
             wrong_type: is_wrong_type(error),
         }
@@ -141,6 +92,9 @@ impl fmt::Display for Violation {
 
 impl fmt::Display for Violations {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.0.is_empty() {
+            return f.write_str("the value does not fit the schema");
+        }
         for (index, violation) in self.0.iter().take(MAX_LISTED).enumerate() {
             write!(f, "{}{violation}", if index == 0 { "" } else { "; " })?;
         }
