@@ -91,7 +91,7 @@ impl Round {
     /// Sends the request under a new id. Dropping the stream cancels it.
     pub(crate) fn open(&self, mirrored: &HeaderMap) -> Incoming {
         let id = self.connection.next_id.fetch_add(1, Ordering::Relaxed);
-        let mut meta = self.meta.clone();
+        let mut meta = Box::new(self.meta.clone());
         meta.progress_token = self.wants_progress.then(|| id.into());
         let request = Request {
             id: id.into(),

@@ -16,7 +16,7 @@ pub struct Request {
     /// What is asked for, such as `tools/call`.
     pub method: String,
     /// `params._meta`.
-    pub meta: RequestMeta,
+    pub meta: Box<RequestMeta>,
     /// The rest of `params`.
     pub params: JsonObject,
     /// The HTTP headers. Empty over stdio.

@@ -15,7 +15,6 @@ use crate::{JsonObject, Notification, RequestMeta};
 /// Any message, from either side. Read one with [`Message::parse`].
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[serde(untagged)]
-#[expect(clippy::large_enum_variant, reason = "requests are the usual case; a box would cost each")]
 pub enum Message {
     /// A message that expects a response.
     Request(Request),
@@ -32,8 +31,8 @@ pub struct Request {
     pub id: RequestId,
     /// What is asked for, such as `tools/call`.
     pub method: String,
-    /// `params._meta`.
-    pub meta: RequestMeta,
+    /// `params._meta`. It is large, and a request is moved often.
+    pub meta: Box<RequestMeta>,
     /// The rest of `params`.
     pub params: JsonObject,
 }

@@ -48,6 +48,8 @@ impl Message {
     ///
     /// Batches are refused, as this revision has none. So is a repeated key in the envelope or in
     /// `params`, since a proxy and a server might each believe a different one.
+    // Inlined, so that it is optimised as its caller is and not for size: see the workspace's profile.
+    #[inline]
     pub fn parse(bytes: &[u8]) -> Result<Self, Rejection> {
         // Windows shells put a byte-order mark before what they pipe.
         let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
@@ -59,16 +61,19 @@ impl Message {
             let advice = format!("The key `{}` is reserved. Use another.", reserved::KEY);
             return Err(Rejection::new(bytes, RpcError::invalid_request(advice)));
         }
-        let envelope: Envelope = serde_json::from_slice(bytes).map_err(|_| diagnose(bytes))?;
+        // Checked once for the whole, UTF-8 is not checked again for each string.
+        let text = str::from_utf8(bytes).map_err(|error| not_json(&error))?;
+        let envelope: Envelope = serde_json::from_str(text).map_err(|_| diagnose(bytes))?;
         envelope.into_message().map_err(|error| Rejection::new(bytes, error))
     }
 }
 
+fn not_json(error: &impl fmt::Display) -> Rejection {
+    let message = format!("The message is not valid JSON: {error}");
+    Rejection::anonymous(false, RpcError::new(ErrorCode::PARSE_ERROR, message))
+}
+
 fn diagnose(bytes: &[u8]) -> Rejection {
-    let not_json = |error: &serde_json::Error| {
-        let message = format!("The message is not valid JSON: {error}");
-        Rejection::anonymous(false, RpcError::new(ErrorCode::PARSE_ERROR, message))
-    };
     if let Err(error) = serde_json::from_slice::<IgnoredAny>(bytes) {
         return not_json(&error);
     }
@@ -90,7 +95,7 @@ fn diagnose(bytes: &[u8]) -> Rejection {
     let mut json = serde_json::Deserializer::from_slice(bytes);
     let error = match serde_path_to_error::deserialize::<_, Envelope>(&mut json) {
         Ok(_) => RpcError::invalid_request("The message could not be read."),
-        // Well-formed JSON that serde_json will not hold: too deep, a huge number, bad UTF-8.
+        // Well-formed JSON that serde_json will not hold: too deep, or a huge number.
         Err(error) if !error.inner().is_data() => {
             let reason = match error.inner().to_string() {
                 reason if reason.starts_with("recursion") => "it is nested too deeply".into(),
@@ -158,7 +163,7 @@ impl Envelope {
 /// `params`, with `_meta` read straight into its type.
 #[derive(Default)]
 struct Params {
-    meta: Option<RequestMeta>,
+    meta: Option<Box<RequestMeta>>,
     fields: JsonObject,
 }
 

@@ -103,7 +103,7 @@ fn any_json() -> impl Strategy<Value = Value> {
 fn any_request() -> impl Strategy<Value = Request> {
     let id = prop_oneof![any::<u64>().prop_map(RequestId::from), ".*".prop_map(RequestId::from)];
     (id, ".*", any_json(), any_json()).prop_map(|(id, method, arguments, custom)| {
-        let mut meta = RequestMeta::current(ClientCapabilities::new());
+        let mut meta = Box::new(RequestMeta::current(ClientCapabilities::new()));
         meta.extra.insert("com.example/custom".into(), custom);
         Request { id, method, meta, params: to_object(json!({ "arguments": arguments })).unwrap() }
     })

@@ -95,7 +95,7 @@ proptest! {
         let request = |name: &str| Request {
             id: 1.into(),
             method: "resources/read".into(),
-            meta: RequestMeta::current(ClientCapabilities::new()),
+            meta: RequestMeta::current(ClientCapabilities::new()).into(),
             params: to_object(ReadResourceParams::new(name)).unwrap(),
         };
         let mut written = HeaderMap::new();

@@ -59,15 +59,16 @@ fn main() -> Result<()> {
         ours / rmcp
     );
 
-    let [ours, rmcp] = medians(runs, both, |program| {
-        let server = Server::listen(program, None)?;
-        http::checked_reply(&server, &Workload::add())?;
-        server.resident_mib()
-    })?;
-    println!(
-        "| Idle memory after one call, MiB | {ours:.1} | {rmcp:.1} | | {:.2} | |",
-        rmcp / ours
-    );
+    for (name, calls) in [("Idle memory at start", 0), ("Idle memory after 100 calls", 100)] {
+        let [ours, rmcp] = medians(runs, both, |program| {
+            let server = Server::listen(program, None)?;
+            for _ in 0..calls {
+                http::checked_reply(&server, &Workload::add())?;
+            }
+            server.resident_mib()
+        })?;
+        println!("| {name}, MiB | {ours:.1} | {rmcp:.1} | | {:.2} | |", rmcp / ours);
+    }
     Ok(())
 }
 
