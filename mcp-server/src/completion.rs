@@ -31,7 +31,7 @@ pub(crate) struct Completers(BTreeMap<String, Completer>);
 enum Completer {
     /// The values that the schema allows. Empty where it allows any.
     Values(Vec<String>),
-    Handler(Endpoint<Completion>),
+    Handler(Box<Endpoint<Completion>>),
 }
 
 impl Completers {
@@ -49,7 +49,7 @@ impl Completers {
         let Some(completer) = self.0.get_mut(argument) else {
             panic!("cannot complete `{argument}`: the handler's `Args` has no such field");
         };
-        *completer = Completer::Handler(Endpoint::typed(handler, Arguments::Json).0);
+        *completer = Completer::Handler(Box::new(Endpoint::typed(handler, Arguments::Json).0));
     }
 
     pub(crate) fn inspect(&self, server: &Server, how: Inspection) -> Result<(), String> {

@@ -49,8 +49,10 @@ fn the_tour_is_asked_by_one_instance_and_answers_to_the_other() {
 fn the_client_example_greets_through_hello_and_through_axum() {
     for program in [env!("CARGO_BIN_EXE_hello"), env!("CARGO_BIN_EXE_in-axum")] {
         let server = Serving::start(program, "127.0.0.1:0");
-        let said = output(Command::new(env!("CARGO_BIN_EXE_client")).arg(&server.1));
-        assert_eq!(said, "greet: Greet someone by name\nHello, world!\n");
+        for url in [server.1.clone(), format!("{}/", server.1)] {
+            let said = output(Command::new(env!("CARGO_BIN_EXE_client")).arg(url));
+            assert_eq!(said, "greet: Greet someone by name\nHello, world!\n");
+        }
     }
 }
 
