@@ -6,14 +6,15 @@ use schemars::transform::{RecursiveTransform, ReplaceBoolSchemas, Transform};
 use schemars::{JsonSchema, Schema, json_schema};
 use serde_json::Value;
 
-/// The schema that arguments are checked against.
+/// The schema of arguments, from which [`publish`] and [`enforce`] each make their own.
 pub(crate) fn for_input<T: JsonSchema>() -> Schema {
     generate::<T>(SchemaSettings::draft2020_12().for_deserialize())
 }
 
 /// The schema of a result, to check and to publish.
 pub(crate) fn for_output<T: JsonSchema>() -> Schema {
-    generate::<T>(SchemaSettings::draft2020_12().for_serialize())
+    let settings = SchemaSettings::draft2020_12().for_serialize();
+    generate::<T>(settings.with_transform(RecursiveTransform(drop_rust_format)))
 }
 
 fn generate<T: JsonSchema>(mut settings: SchemaSettings) -> Schema {
@@ -22,11 +23,8 @@ fn generate<T: JsonSchema>(mut settings: SchemaSettings) -> Schema {
     settings.meta_schema = None;
     let mut no_booleans = ReplaceBoolSchemas::default();
     no_booleans.skip_additional_properties = true;
-    let mut schema = settings
-        .with_transform(no_booleans)
-        .with_transform(RecursiveTransform(drop_rust_format))
-        .into_generator()
-        .into_root_schema_for::<T>();
+    let mut schema =
+        settings.with_transform(no_booleans).into_generator().into_root_schema_for::<T>();
     // The Rust type's name means nothing to a model.
     if schema.get("title").is_some_and(|title| *title == *T::schema_name()) {
         schema.remove("title");
@@ -45,10 +43,28 @@ fn drop_rust_format(schema: &mut Schema) {
     }
 }
 
-/// The input schema as clients see it. It is stricter than the one enforced only in not mentioning
-/// that an optional field may be `null`: some gateways drop a tool whose field has two types.
-pub(crate) fn publish(enforced: Option<Schema>) -> JsonObject {
-    let mut schema = enforced.unwrap_or_else(|| json_schema!({ "properties": {} }));
+/// The input schema that is checked. It has the ranges of Rust's wider integers, so that a number
+/// that does not fit is told the bound; published, they would cost a model tokens for nothing.
+pub(super) fn enforce(mut schema: Schema) -> Schema {
+    let add_range = |schema: &mut Schema| {
+        let (least, most): (i64, u64) = match schema.get("format").and_then(Value::as_str) {
+            Some("int32") => (i32::MIN.into(), i32::MAX as u64),
+            Some("uint32") => (0, u32::MAX.into()),
+            Some("int64") => (i64::MIN, i64::MAX as u64),
+            _ => return,
+        };
+        schema.ensure_object().entry("minimum").or_insert(least.into());
+        schema.ensure_object().entry("maximum").or_insert(most.into());
+    };
+    RecursiveTransform(add_range).transform(&mut schema);
+    schema
+}
+
+/// The input schema as clients see it. It does not mention that an optional field may be `null`:
+/// some gateways drop a tool whose field has two types.
+pub(crate) fn publish(derived: Option<Schema>) -> JsonObject {
+    let mut schema = derived.unwrap_or_else(|| json_schema!({ "properties": {} }));
+    RecursiveTransform(drop_rust_format).transform(&mut schema);
     RecursiveTransform(hide_optional_nulls).transform(&mut schema);
     let mut schema = std::mem::take(schema.ensure_object());
     schema.entry("type").or_insert_with(|| "object".into());

@@ -26,7 +26,11 @@ pub(crate) struct Schema {
 
 impl Schema {
     pub(crate) fn derived(schema: schemars::Schema) -> Self {
-        Self { source: schema.to_value(), derived: true, validator: OnceLock::new() }
+        Self {
+            source: derive::enforce(schema).to_value(),
+            derived: true,
+            validator: OnceLock::new(),
+        }
     }
 
     pub(crate) fn written(schema: JsonObject) -> Self {

@@ -107,7 +107,7 @@ async fn arguments_outside_a_rule_are_refused_with_the_field_and_the_rule() {
         (json!({"count": 1, "address": {"lines": [1]}}), ["`address/lines/0`", "rule `type`"]),
         (
             json!({"count": 1, "address": {"lines": [], "floor": u64::MAX}}),
-            ["`address.floor`", "i64"],
+            ["`address/floor`", "maximum of 9223372036854775807"],
         ),
         (json!({"count": 0, "format": "x".repeat(1 << 20)}), ["`count`", "`format`"]),
     ] {
