@@ -163,7 +163,7 @@ async fn a_union_at_the_root_is_warned_of_and_works() {
         Id { id: u8 },
         Name { name: String },
     }
-    let (log, _guard) = Events::from_log();
+    let log = Events::from_log();
     let server = echoing::<Lookup>();
     assert!(log.all().concat().contains("`oneOf` at its root"));
     assert_eq!(published(&server).await["type"], "object");

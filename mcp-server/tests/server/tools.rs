@@ -92,7 +92,7 @@ async fn an_internal_error_and_a_panic_show_only_a_reference_into_the_log() {
         tokio::task::yield_now().await;
         panic!("password hunter2")
     }
-    let (log, _guard) = Events::from_log();
+    let log = Events::from_log();
     let failure = send(&serving(Tool::new("t", "", fails)), &call(json!({}))).await.failure();
     let server = serving(Tool::new("t", "", panics));
     let panic = send(&server, &call(json!({}))).await.refused(200, -32603, "reference");

@@ -1,7 +1,8 @@
 //! A client that hides nothing: JSON in, and status, headers and JSON out.
 
+use std::cell::RefCell;
 use std::io;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Once};
 
 use http::{HeaderMap, HeaderValue, Request, Response};
 use http_body_util::BodyExt;
@@ -9,9 +10,9 @@ use mcpbelt_server::protocol::{Message, headers};
 use mcpbelt_server::{Body, Server, Tool};
 use serde_json::{Value, json};
 use tower::ServiceExt;
-use tracing::subscriber::DefaultGuard;
 
 pub fn server() -> Server {
+    start_logging();
     Server::new("test", "1.0.0")
 }
 
@@ -152,14 +153,24 @@ impl Events {
         self.0.lock().unwrap().clone()
     }
 
-    /// Collects what this thread logs, for as long as the guard lives.
-    pub fn from_log() -> (Self, DefaultGuard) {
-        let events = Self::default();
-        let writer = events.clone();
-        let subscriber =
-            tracing_subscriber::fmt().with_ansi(false).with_writer(move || writer.clone());
-        (events, tracing::subscriber::set_default(subscriber.finish()))
+    /// Collects what this thread logs from now on.
+    pub fn from_log() -> Self {
+        start_logging();
+        LOG.take();
+        LOG.with_borrow(Self::clone)
     }
+}
+
+thread_local! {
+    static LOG: RefCell<Events> = RefCell::default();
+}
+
+/// One subscriber for all tests. With one for each, a thread that has none can switch an event off
+/// for the others, by being the first to reach it.
+fn start_logging() {
+    static STARTED: Once = Once::new();
+    let subscriber = tracing_subscriber::fmt().with_ansi(false);
+    STARTED.call_once(|| subscriber.with_writer(|| LOG.with_borrow(Events::clone)).init());
 }
 
 impl io::Write for Events {
