@@ -24,6 +24,13 @@ pub struct Question {
     pub params: ElicitParams,
 }
 
+impl Question {
+    /// A question, as one of a task's `input_requests` holds it.
+    pub fn new(key: impl Into<String>, params: ElicitParams) -> Self {
+        Self { key: key.into(), params }
+    }
+}
+
 type Handler<Q, A> = Arc<dyn Fn(Q) -> BoxFuture<'static, Result<A, BoxError>> + Send + Sync>;
 
 #[derive(Clone, Default)]
@@ -89,7 +96,7 @@ impl Answerers {
     async fn answer(&self, key: &str, question: InputRequest) -> Result<Value, BoxError> {
         Ok(match (question, self) {
             (InputRequest::Elicit(request), Self { user: Some(ask), .. }) => {
-                json!(ask(Question { key: key.to_owned(), params: request.params }).await?)
+                json!(ask(Question::new(key, request.params)).await?)
             }
             (InputRequest::Sample(request), Self { model: Some(ask), .. }) => {
                 json!(ask(request.params).await?)

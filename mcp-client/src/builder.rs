@@ -26,7 +26,7 @@ impl Default for Builder {
             info: Implementation::new("mcpbelt", env!("CARGO_PKG_VERSION")),
             limits: Limits::default(),
             cache: None,
-            capabilities: ClientCapabilities::new(),
+            capabilities: ClientCapabilities::new().with_tasks(),
             answerers: Answerers::default(),
         }
     }
@@ -45,7 +45,8 @@ impl Builder {
         self
     }
 
-    /// Changes what the client declares, which otherwise follows from the handlers set so far.
+    /// Changes what the client declares, which otherwise is the Tasks extension and what follows
+    /// from the handlers set so far.
     pub fn capabilities(mut self, change: impl FnOnce(&mut ClientCapabilities)) -> Self {
         change(&mut self.capabilities);
         self

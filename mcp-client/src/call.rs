@@ -1,28 +1,34 @@
 //! A call: its options, and the loop that answers the server's questions until it is complete.
 
 use std::marker::PhantomData;
+use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use mcpbelt_core::{
-    CallToolResult, InputRequired, JsonObject, LogLevel, Method, Notification, Outcome, Progress,
-    RequestMeta, ShapeError, from_object, from_value, to_object,
+    CallToolResult, GetTaskParams, InputRequired, JsonObject, LogLevel, Method, Notification,
+    Outcome, Progress, RequestMeta, ShapeError, Task, from_object, from_value, may_become_task,
+    to_object,
 };
 use serde::de::DeserializeOwned;
 
-use crate::Error;
 use crate::client::Connection;
 use crate::round::Round;
+use crate::{Detached, Error, TaskHandle};
 
 /// A request that is sent when it is awaited, and cancelled when that future is dropped.
 ///
-/// Awaiting it answers the server's questions with the client's handlers, round after round.
+/// Awaiting it answers the server's questions with the client's handlers, round after round. If
+/// the server makes a task of it, that is followed to its end, through restarts of the server.
+/// Dropping the future then only stops the following: cancel a task through its [`TaskHandle`].
 #[must_use = "a call is not sent until it is awaited"]
 pub struct Call<R> {
     round: Round,
     /// Why the parameters cannot be sent, which is told when the call is awaited.
     fault: Option<ShapeError>,
+    /// The task to follow, where that is all there is to do.
+    task: Option<String>,
     result: PhantomData<fn() -> R>,
 }
 
@@ -43,15 +49,20 @@ impl<R: DeserializeOwned> Call<R> {
             round.params = params;
             Ok(())
         });
-        Self { round, fault: fault.err(), result: PhantomData }
+        Self { round, fault: fault.err(), task: None, result: PhantomData }
     }
 
     pub(crate) fn typed<M: Method<Result = R>>(connection: &Arc<Connection>, params: M) -> Self {
         Self::new(connection, M::NAME, to_object(params))
     }
 
-    /// Gives each round this long, in place of the client's `silence` and `request_timeout`. The
-    /// time that your handlers take to answer questions does not count.
+    pub(crate) fn following(connection: &Arc<Connection>, task: &str) -> Self {
+        let get = Self::new(connection, GetTaskParams::NAME, to_object(GetTaskParams::new(task)));
+        Self { task: Some(task.to_owned()), ..get }
+    }
+
+    /// Gives each round this long, in place of the client's `silence` and `request_timeout`, and a
+    /// task as long to end or to ask. The time that your handlers take to answer does not count.
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.round.timeout = Some(timeout);
         self
@@ -63,6 +74,16 @@ impl<R: DeserializeOwned> Call<R> {
         self.observe(move |notification| {
             if let Notification::Progress(progress) = notification {
                 report(progress);
+            }
+        })
+    }
+
+    /// Calls `watch` with the call's task when it is made, and whenever it is seen to have changed.
+    /// This is the place to save its id.
+    pub fn on_task(self, mut watch: impl FnMut(&Task) + Send + 'static) -> Self {
+        self.observe(move |notification| {
+            if let Notification::Task(task) = notification {
+                watch(task);
             }
         })
     }
@@ -103,7 +124,7 @@ impl<R: DeserializeOwned> Call<R> {
         self
     }
 
-    /// Sends the request once, and returns the server's questions instead of answering them.
+    /// Sends the request once, and returns the server's questions or its task as they come.
     ///
     /// To go on, send it again with `input_responses` and `request_state` in its parameters, by
     /// way of [`Client::request`](crate::Client::request).
@@ -115,7 +136,14 @@ impl<R: DeserializeOwned> Call<R> {
         if let Some(fault) = &self.fault {
             return Err(Error::Invalid(format!("the arguments cannot be sent: {fault}")));
         }
-        let result = self.round.send().await?;
+        let mut result = self.round.send().await?;
+        if self.task.is_some() {
+            result.insert("resultType".into(), "task".into());
+        }
+        self.read(result)
+    }
+
+    fn read(&self, result: JsonObject) -> Result<Outcome<R>, Error> {
         from_object(result).map_err(|error| {
             Error::protocol(format_args!(
                 "the result of `{}` is invalid: {error}",
@@ -125,11 +153,34 @@ impl<R: DeserializeOwned> Call<R> {
     }
 
     async fn finish(mut self) -> Result<R, Error> {
+        let result = match self.task.take() {
+            Some(id) => self.round.follow(&id, None).await?,
+            None => match self.converse().await? {
+                ControlFlow::Break(result) => return Ok(result),
+                ControlFlow::Continue(task) => {
+                    let result = self.round.follow(&task.task_id.clone(), Some(task)).await?;
+                    self.round.check_task_output(&result).await?;
+                    result
+                }
+            },
+        };
+        match self.read(result)? {
+            Outcome::Complete(result) => Ok(result),
+            _ => Err(Error::protocol("the result of a task is not complete")),
+        }
+    }
+
+    /// Answers questions until the call has a result, or goes on as a task.
+    async fn converse(&mut self) -> Result<ControlFlow<R, Task>, Error> {
         let connection = self.round.connection.clone();
         for round in 0..=connection.limits.rounds {
             let InputRequired { input_requests, request_state, .. } =
                 match self.next_round().await? {
-                    Outcome::Complete(result) => return Ok(result),
+                    Outcome::Complete(result) => return Ok(ControlFlow::Break(result)),
+                    Outcome::Task(task) if may_become_task(&self.round.method) => {
+                        self.round.show(&task);
+                        return Ok(ControlFlow::Continue(*task));
+                    }
                     Outcome::InputRequired(_) if round == connection.limits.rounds => break,
                     Outcome::InputRequired(asked) => *asked,
                     _ => return Err(Error::protocol("a result of a kind that was not asked for")),
@@ -161,6 +212,18 @@ impl<R: DeserializeOwned + Send + 'static> IntoFuture for Call<R> {
 }
 
 impl Call<CallToolResult> {
+    /// Calls the tool and answers its questions, but returns as soon as it has become a task.
+    pub async fn detach(mut self) -> Result<Detached, Error> {
+        let id = match self.task.take() {
+            Some(id) => id,
+            None => match self.converse().await? {
+                ControlFlow::Break(result) => return Ok(Detached::Finished(Box::new(result))),
+                ControlFlow::Continue(task) => task.task_id,
+            },
+        };
+        Ok(Detached::Task(TaskHandle::new(&self.round.connection, id)))
+    }
+
     /// Calls the tool and reads its `structuredContent` as a `T`. A failure that the tool reports
     /// becomes [`Error::Tool`].
     pub async fn structured<T: DeserializeOwned>(self) -> Result<T, Error> {

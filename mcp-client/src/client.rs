@@ -81,6 +81,7 @@ impl Client {
 
     /// Calls a tool. `arguments` is anything that serializes as an object, or `()`.
     ///
+    /// If the server makes a task of it, the call follows that; see [`Call::detach`] for not to.
     /// A failure that the tool itself reports is `Ok`, with [`failed`](CallToolResult::failed) true.
     pub fn call_tool(&self, name: &str, arguments: impl Serialize) -> Call<CallToolResult> {
         let params = to_object(arguments).map(|arguments| {

@@ -59,6 +59,27 @@ pub enum Error {
         /// What the handler returned.
         cause: BoxError,
     },
+    /// A task was not followed to its end. It may go on, and [`Client::task`] picks it up again.
+    ///
+    /// [`Client::task`]: crate::Client::task
+    #[error("the task {task} was not followed to its end: {cause}")]
+    Unfinished {
+        /// Its id.
+        task: String,
+        /// What went wrong.
+        cause: Box<Error>,
+    },
+    /// A task outlasted [`Call::timeout`](crate::Call::timeout). It is the cause of an `Unfinished`.
+    #[error("it had not ended after {0:?}")]
+    Waited(Duration),
+    /// A task was cancelled before it had a result.
+    #[error("the task {task} was cancelled{}", .reason.as_ref().map(|it| format!(": {it}")).unwrap_or_default())]
+    Cancelled {
+        /// Its id.
+        task: String,
+        /// What the server says of it.
+        reason: Option<String>,
+    },
     /// A tool reported a failure where a typed result was wanted.
     #[error("the tool failed: {}", .0.text())]
     Tool(Box<CallToolResult>),
@@ -78,6 +99,10 @@ impl Error {
             Self::Rpc { error, .. } => Some(error.code),
             _ => None,
         }
+    }
+
+    pub(crate) fn rpc(error: RpcError) -> Self {
+        Self::Rpc { error: Box::new(error), status: None }
     }
 
     pub(crate) fn protocol(problem: impl ToString) -> Self {

@@ -33,6 +33,7 @@ mod limits;
 mod listen;
 mod pages;
 mod round;
+mod tasks;
 mod tools;
 mod transport;
 
@@ -48,6 +49,7 @@ pub use self::error::{BoxError, Error};
 pub use self::limits::Limits;
 pub use self::listen::Subscription;
 pub use self::pages::{Page, Pages, Skipped};
+pub use self::tasks::{Detached, TaskHandle};
 #[cfg(feature = "http")]
 pub use self::transport::Http;
 #[cfg(feature = "stdio")]

@@ -12,6 +12,8 @@ pub struct Limits {
     pub silence: Duration,
     /// How long one round of a request may take, whatever its progress. 1 hour.
     pub request_timeout: Duration,
+    /// How long a task's server may be unreachable before the task is no longer followed. 2 minutes.
+    pub outage: Duration,
     /// The size of one message. 64 MiB.
     pub message_bytes: usize,
     /// Rounds of questions in one call. 32.
@@ -29,6 +31,7 @@ impl Default for Limits {
         Self {
             silence: Duration::from_secs(60),
             request_timeout: Duration::from_secs(60 * 60),
+            outage: Duration::from_secs(2 * 60),
             message_bytes: 64 * 1024 * 1024,
             rounds: 32,
             pages: 1_000,

@@ -77,7 +77,7 @@ impl Listening {
                 Ok((Self { round, incoming, opened: Instant::now(), can_fire }, acknowledged))
             }
             Message::Response(mcpbelt_core::Response { result: Err(error), .. }) => {
-                Err(Error::Rpc { error: Box::new(error), status: None })
+                Err(Error::rpc(error))
             }
             _ => Err(Error::protocol("a subscription must begin with its acknowledgement")),
         }
@@ -94,9 +94,7 @@ impl Listening {
                 return Ok(Some((change, self)));
             }
             Message::Response(response) => {
-                response
-                    .result
-                    .map_err(|error| Error::Rpc { error: Box::new(error), status: None })?;
+                response.result.map_err(Error::rpc)?;
             }
             Message::Request(_) => return Err(Error::protocol("it sent a request of its own")),
         }

@@ -75,17 +75,15 @@ impl Round {
         let mut incoming = self.open(mirrored);
         loop {
             match self.next(&mut incoming).await? {
-                Message::Response(response) => {
-                    return response
-                        .result
-                        .map_err(|e| Error::Rpc { error: Box::new(e), status: None });
-                }
-                Message::Notification(notification) => {
-                    self.observers.iter_mut().for_each(|observer| observer(&notification));
-                }
+                Message::Response(response) => return response.result.map_err(Error::rpc),
+                Message::Notification(notification) => self.notify(&notification),
                 Message::Request(_) => return Err(Error::protocol("it sent a request of its own")),
             }
         }
+    }
+
+    pub(crate) fn notify(&mut self, notification: &Notification) {
+        self.observers.iter_mut().for_each(|observer| observer(notification));
     }
 
     /// Sends the request under a new id. Dropping the stream cancels it.

@@ -72,8 +72,12 @@ impl Known {
 }
 
 impl Round {
+    fn tool_name(&self) -> String {
+        self.params.get("name").and_then(Value::as_str).unwrap_or_default().to_owned()
+    }
+
     pub(crate) async fn call_tool(&mut self) -> Result<JsonObject, Error> {
-        let name = self.params.get("name").and_then(Value::as_str).unwrap_or_default().to_owned();
+        let name = self.tool_name();
         let mut tool = self.definition(&name, false).await?;
         let result = match self.exchange(&self.mirror(&tool)?).await {
             // The server refused before running anything, so it is safe to try again.
@@ -83,14 +87,25 @@ impl Round {
             }
             result => result?,
         };
-        if tool.check_output(&result).is_err() {
-            self.definition(&name, true).await?.check_output(&result).map_err(|problem| {
-                Error::protocol(format_args!(
-                    "`{name}` ran, but its result breaks its output schema: {problem}"
-                ))
-            })?;
+        self.check_output(&tool, &result).await.map(|()| result)
+    }
+
+    /// Holds the result of this call's task to the schema that a result in a reply is held to.
+    pub(crate) async fn check_task_output(&mut self, result: &JsonObject) -> Result<(), Error> {
+        let tool = self.connection.tools.get(&self.tool_name()).unwrap_or_default();
+        self.check_output(&tool, result).await
+    }
+
+    async fn check_output(&mut self, tool: &Known, result: &JsonObject) -> Result<(), Error> {
+        if tool.check_output(result).is_ok() {
+            return Ok(());
         }
-        Ok(result)
+        let name = self.tool_name();
+        self.definition(&name, true).await?.check_output(result).map_err(|problem| {
+            Error::protocol(format_args!(
+                "`{name}` ran, but its result breaks its output schema: {problem}"
+            ))
+        })
     }
 
     fn mirror(&self, tool: &Known) -> Result<HeaderMap, Error> {

@@ -39,6 +39,7 @@ mod resources;
 #[cfg(feature = "validation")]
 pub mod schema;
 mod subscriptions;
+mod tasks;
 mod tools;
 
 pub use cache::*;
@@ -55,4 +56,5 @@ pub use notifications::*;
 pub use prompts::*;
 pub use resources::*;
 pub use subscriptions::*;
+pub use tasks::*;
 pub use tools::*;

@@ -39,6 +39,9 @@ methods! {
     "prompts/get": GetPromptParams => GetPromptResult,
     "completion/complete": CompleteParams => CompleteResult,
     "subscriptions/listen": ListenParams => ListenResult,
+    "tasks/get": GetTaskParams => Task,
+    "tasks/update": UpdateTaskParams => EmptyResult,
+    "tasks/cancel": CancelTaskParams => EmptyResult,
 }
 
 /// Whether a complete result of this method carries `ttlMs` and `cacheScope`.
@@ -59,11 +62,17 @@ pub fn may_require_input(method: &str) -> bool {
     matches!(method, "tools/call" | "prompts/get" | "resources/read")
 }
 
+/// Whether this method may be answered with a task.
+pub fn may_become_task(method: &str) -> bool {
+    method == "tools/call"
+}
+
 /// The parameter of this method that the `Mcp-Name` header mirrors.
 pub fn name_parameter(method: &str) -> Option<&'static str> {
     match method {
         "tools/call" | "prompts/get" => Some("name"),
         "resources/read" => Some("uri"),
+        "tasks/get" | "tasks/update" | "tasks/cancel" => Some("taskId"),
         _ => None,
     }
 }

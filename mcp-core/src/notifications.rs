@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;
 
 use crate::{
-    JsonObject, NotificationMeta, ProgressToken, RequestId, ShapeError, SubscriptionFilter,
+    JsonObject, NotificationMeta, ProgressToken, RequestId, ShapeError, SubscriptionFilter, Task,
     from_object,
 };
 
@@ -86,6 +86,8 @@ notifications! {
     "notifications/resources/list_changed" => ResourcesChanged(ListChanged),
     /// One resource has changed.
     "notifications/resources/updated" => ResourceUpdated(ResourceUpdated),
+    /// A task has changed, and this is all of it.
+    "notifications/tasks" => Task(Box<Task>),
 }
 
 object! {

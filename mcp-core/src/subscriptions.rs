@@ -15,6 +15,8 @@ object! {
             resources_list_changed: bool,
             /// Changes to the resources with these URIs.
             resource_subscriptions: Vec<String>,
+            /// Changes to the tasks with these ids. It needs the Tasks extension.
+            task_ids: Vec<String>,
         }
     }
 
@@ -41,5 +43,6 @@ impl SubscriptionFilter {
         ![self.tools_list_changed, self.prompts_list_changed, self.resources_list_changed]
             .contains(&Some(true))
             && self.resource_subscriptions.as_ref().is_none_or(Vec::is_empty)
+            && self.task_ids.as_ref().is_none_or(Vec::is_empty)
     }
 }

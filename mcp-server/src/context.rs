@@ -3,17 +3,22 @@
 use std::sync::Arc;
 
 use http::{Extensions, HeaderMap};
-use mcpbelt_core::{ClientCapabilities, LogLevel, Notification, Progress, RequestMeta};
+use mcpbelt_core::{ClientCapabilities, LogLevel, Notification, Progress, RequestMeta, excerpt};
 use serde_json::Value;
 
 use crate::replay::{Journal, Phase, Round};
+use crate::tasks::Footing;
 use crate::{Request, Server};
+
+/// A longer status message is cut to this.
+const STATUS_CHARS: usize = 1000;
 
 /// A handler's way to its caller: to ask questions, record steps and report progress.
 ///
-/// A handler that asks **runs again from the top** when the answer arrives, perhaps on another
-/// replica. Earlier answers and finished [steps](Self::step) come back from a journal, so put
-/// whatever must not be done twice, or might come out differently, into a step.
+/// A handler **runs again from the top**, perhaps on another replica, when an answer arrives, when
+/// it [becomes a task](Self::continue_as_task), and whenever that task is resumed. Earlier answers
+/// and finished [steps](Self::step) come back from a journal, so put whatever must not be done
+/// twice, or might come out differently, into a step.
 #[derive(Clone)]
 pub struct Context(pub(crate) Arc<Call>);
 
@@ -21,11 +26,17 @@ pub(crate) struct Call {
     pub(crate) server: Server,
     pub(crate) request: Request,
     pub(crate) round: Round,
+    pub(crate) footing: Footing,
 }
 
 impl Context {
-    pub(crate) fn new(server: Server, request: Request, journal: Journal) -> Self {
-        Self(Arc::new(Call { server, request, round: Round::new(journal) }))
+    pub(crate) fn new(
+        server: Server,
+        request: Request,
+        journal: Journal,
+        footing: Footing,
+    ) -> Self {
+        Self(Arc::new(Call { server, request, round: Round::new(journal), footing }))
     }
 
     /// The request's `_meta`: the client's name, the trace context and any keys of its own.
@@ -38,20 +49,21 @@ impl Context {
         self.meta().client_capabilities.clone().unwrap_or_default()
     }
 
-    /// The HTTP headers. Empty over stdio.
+    /// The HTTP headers. Empty over stdio, and in a task.
     pub fn headers(&self) -> &HeaderMap {
         &self.0.request.headers
     }
 
-    /// What middleware has attached to the request.
+    /// What middleware has attached to the request. A task keeps only the `Principal`.
     pub fn extensions(&self) -> &Extensions {
         &self.0.request.extensions
     }
 
-    /// Reports that `done` of `total` is done, if the client asked to be told.
+    /// Reports that `done` of `total` is done: in a task to whoever reads it, and otherwise if the
+    /// client asked to be told.
     ///
-    /// It never waits, and may be called from any thread. A report that is no further than the one
-    /// before is left out, and a slow client gets the latest.
+    /// It never waits, and may be called from any thread. A slow client gets the latest report.
+    /// Outside a task, one that is no further than the one before is left out.
     pub fn progress(&self, done: u64, total: impl Into<Option<u64>>) {
         self.report(done, total.into(), None);
     }
@@ -66,7 +78,18 @@ impl Context {
         self.report(done, total.into(), Some(message.into()));
     }
 
+    /// Sets a task's `statusMessage`, and leaves its progress as it is. Outside a task it does
+    /// nothing.
+    pub fn status(&self, message: impl AsRef<str>) {
+        let message = excerpt(message.as_ref(), STATUS_CHARS).into_owned();
+        self.0.round.report(|report| report.message = Some(message));
+    }
+
     fn report(&self, done: u64, total: Option<u64>, message: Option<String>) {
+        if self.task_id().is_some() {
+            message.into_iter().for_each(|message| self.status(message));
+            return self.0.round.report(|report| (report.done, report.total) = (Some(done), total));
+        }
         let Some(token) = &self.meta().progress_token else { return };
         let mut progress = Progress::new(token.clone(), done as f64);
         (progress.total, progress.message) = (total.map(|total| total as f64), message);
@@ -93,7 +116,7 @@ impl Context {
     /// A cancelled handler's future is dropped, so async code need not look. This is for work that
     /// dropping does not stop, such as a loop in `spawn_blocking`.
     pub fn is_cancelled(&self) -> bool {
-        self.0.round.phase() > Phase::Running
+        self.0.round.phase() >= Phase::Settling
     }
 
     /// Completes once [`is_cancelled`](Self::is_cancelled).

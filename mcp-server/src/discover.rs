@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use mcpbelt_core::{
     CacheScope, DiscoverResult, JsonObject, ListCapability, Outcome, ResourcesCapability, RpcError,
-    SUPPORTED_VERSIONS, ServerCapabilities, Ttl,
+    SUPPORTED_VERSIONS, ServerCapabilities, TASKS_EXTENSION, Ttl,
 };
 
-use crate::{Principal, Reply, Request, Server};
+use crate::{Reply, Request, Server};
 
 const DEFAULT_LIST_TTL: Duration = Duration::from_secs(60);
 
@@ -40,7 +40,11 @@ impl Server {
         capabilities.resources = self.has_resources().then_some(resources);
         capabilities.completions = self.has_completions().then(JsonObject::new);
         capabilities.logging = self.0.logging.then(JsonObject::new);
-        capabilities.extensions = Some(self.0.extensions.clone()).filter(|all| !all.is_empty());
+        let mut extensions = self.0.extensions.clone();
+        if self.has_task_tools() {
+            extensions.insert(TASKS_EXTENSION.into(), JsonObject::new().into());
+        }
+        capabilities.extensions = Some(extensions).filter(|all| !all.is_empty());
         capabilities
     }
 
@@ -71,8 +75,8 @@ impl Server {
     /// How a list may be cached. What an authenticated caller saw is never offered to others.
     pub(crate) fn cache_hints(&self, request: &Request, can_change: bool) -> (Ttl, CacheScope) {
         let default = if can_change { Duration::ZERO } else { DEFAULT_LIST_TTL };
-        let personal = request.extensions.get::<Principal>().is_some()
-            || request.headers.contains_key(http::header::AUTHORIZATION);
+        let personal =
+            request.caller().is_some() || request.headers.contains_key(http::header::AUTHORIZATION);
         let scope = if personal { CacheScope::Private } else { CacheScope::Public };
         (self.0.list_ttl.unwrap_or(default).into(), scope)
     }

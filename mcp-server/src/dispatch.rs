@@ -16,7 +16,7 @@ use tower::{Layer, Service, ServiceExt, service_fn};
 use crate::handler::Endpoint;
 use crate::server::Inspection;
 use crate::{Error, Reply, Request, Server, ToolError};
-use crate::{completion, discover, methods, prompts, resources, subscriptions, tools};
+use crate::{completion, discover, methods, prompts, resources, subscriptions, tasks, tools};
 
 type BuiltIn = for<'s> fn(&'s Server, Request) -> BoxFuture<'s, Result<Reply, RpcError>>;
 
@@ -32,7 +32,7 @@ pub(crate) struct Routes(BTreeMap<String, Route>);
 
 impl Default for Routes {
     fn default() -> Self {
-        let table: [(&str, BuiltIn); 10] = [
+        let table: [(&str, BuiltIn); 13] = [
             ("server/discover", |s, r| Box::pin(discover::discover(s, r))),
             ("tools/list", |s, r| Box::pin(tools::list(s, r))),
             ("tools/call", |s, r| Box::pin(tools::call(s, r))),
@@ -43,6 +43,9 @@ impl Default for Routes {
             ("prompts/get", |s, r| Box::pin(prompts::get(s, r))),
             ("completion/complete", |s, r| Box::pin(completion::complete(s, r))),
             ("subscriptions/listen", |s, r| Box::pin(subscriptions::listen(s, r))),
+            ("tasks/get", |s, r| Box::pin(tasks::methods::get(s, r))),
+            ("tasks/update", |s, r| Box::pin(tasks::methods::update(s, r))),
+            ("tasks/cancel", |s, r| Box::pin(tasks::methods::cancel(s, r))),
         ];
         Self(table.into_iter().map(|(name, run)| (name.to_owned(), Route::BuiltIn(run))).collect())
     }
@@ -128,11 +131,12 @@ impl Server {
     ) -> impl Future<Output = Reply> {
         AssertUnwindSafe(work).catch_unwind().map(|outcome| match outcome {
             Ok(reply) => reply.unwrap_or_else(Reply::from),
-            Err(panic) => {
-                let detail = format!("panicked: {}", panic_text(&*panic));
-                RpcError::internal(self.conceal("The request", detail)).into()
-            }
+            Err(panic) => self.panicked("The request", &*panic).into(),
         })
+    }
+
+    pub(crate) fn panicked(&self, what: &str, panic: &(dyn Any + Send)) -> RpcError {
+        RpcError::internal(self.conceal(what, format_args!("panicked: {}", panic_text(panic))))
     }
 
     /// Wraps every request in a tower layer, whatever its transport. The last one added is the

@@ -2,6 +2,8 @@
 
 use std::{fmt, io};
 
+use crate::store::StoreError;
+
 /// Why a server cannot be set up or started. A handler's own failures are [`ToolError`]s.
 ///
 /// [`ToolError`]: crate::ToolError
@@ -24,6 +26,9 @@ pub enum Error {
         /// What is wrong.
         problem: String,
     },
+    /// The store cannot be opened, or failed while tasks were drained.
+    #[error("MCPBELT_STORE: {0}")]
+    Store(StoreError),
     /// The operating system refused.
     #[error("cannot {action}: {cause}")]
     Io {
@@ -32,6 +37,12 @@ pub enum Error {
         /// The refusal.
         cause: io::Error,
     },
+}
+
+impl From<StoreError> for Error {
+    fn from(error: StoreError) -> Self {
+        Self::Store(error)
+    }
 }
 
 impl Error {

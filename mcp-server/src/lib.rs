@@ -28,6 +28,9 @@
 //! |---|---|
 //! | `run` | `Server::new` and `Server::run` on Tokio, with stdio |
 //! | `http` (default) | `run`, and a listener of its own |
+//! | `sqlite` (default) | `run`, and the store for tasks on one host |
+//! | `postgres` | `run`, and the store for replicas |
+//! | `contract` | `run`, and the tests for a store of your own |
 //! | `axum` | `Server::into_router` |
 //!
 //! With none of them the crate builds for `wasm32-unknown-unknown`: give it a [`Runtime`] and
@@ -59,7 +62,9 @@ mod settings;
 mod shutdown;
 #[cfg(feature = "run")]
 mod stdio;
+pub mod store;
 mod subscriptions;
+mod tasks;
 mod tools;
 
 /// The protocol's wire types.
@@ -75,7 +80,7 @@ pub use self::http::{Body, HttpService};
 pub use self::limits::Limits;
 pub use self::prompts::Prompt;
 pub use self::registry::Live;
-pub use self::replay::AskError;
+pub use self::replay::{AskError, Attempt, Attempts};
 pub use self::reply::{Listing, Reply};
 pub use self::request::{Principal, Request};
 pub use self::resources::{Resource, ResourceTemplate};
@@ -84,6 +89,7 @@ pub use self::runtime::Runtime;
 pub use self::runtime::Tokio;
 pub use self::server::Server;
 pub use self::subscriptions::ResourceUpdates;
+pub use self::tasks::Role;
 pub use self::tools::Tool;
 
 /// Locks a mutex. No user code runs under our locks, so a poisoned one still holds sound data.

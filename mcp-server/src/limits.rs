@@ -1,13 +1,15 @@
-//! The bounds on what a request may cost. `docs/limits.md` lists them with their errors.
+//! The bounds on what a request or a task may cost. `docs/limits.md` lists them with their errors.
 
 use std::time::Duration;
 
 use mcpbelt_core::RpcError;
 use serde_json::Value;
 
+use crate::replay::mistake;
+
 const MIB: usize = 1024 * 1024;
 
-/// The bounds on what a request may cost. Change them with [`Server::limits`].
+/// The bounds on what a request or a task may cost. Change them with [`Server::limits`].
 ///
 /// [`Server::limits`]: crate::Server::limits
 #[derive(Debug, Clone)]
@@ -27,8 +29,8 @@ pub struct Limits {
     pub page_size: usize,
     /// Notifications of one request that wait for a slow client. 256.
     pub queued_notifications: usize,
-    /// Resources that one subscription may name. 1,000.
-    pub subscribed_resources: usize,
+    /// Resources and tasks that one subscription may name. 1,000.
+    pub subscribed_items: usize,
     /// Rounds of questions in one call. 32.
     pub rounds: u32,
     /// The size of a `requestState`. 256 KiB.
@@ -38,7 +40,7 @@ pub struct Limits {
     /// How long a peer may take to send its headers, to send its body, or to take more of a reply.
     /// An idle connection is closed after as long. 30 seconds.
     pub io_timeout: Duration,
-    /// How long a handler may run in one round. 1 hour.
+    /// How long a handler may run in one round of a request. 1 hour.
     pub call_timeout: Duration,
     /// How long a step in flight may go on after its caller has left. 10 seconds.
     pub step_grace: Duration,
@@ -48,6 +50,28 @@ pub struct Limits {
     pub keep_alive: Duration,
     /// How long calls in flight may go on after the server is told to stop. 25 seconds.
     pub shutdown_grace: Duration,
+    /// Tasks of the whole deployment that have not ended, whether they run, sleep or wait. 10,000.
+    pub unfinished_tasks: usize,
+    /// How many of those one authenticated caller may have. 1,000.
+    pub tasks_per_caller: usize,
+    /// Tasks that this process runs at once. 256.
+    pub running_tasks: usize,
+    /// The stored size of a task's arguments, steps, answers and checkpoints. 64 MiB.
+    pub task_journal_bytes: usize,
+    /// The size of a task's result. 16 MiB.
+    pub task_result_bytes: usize,
+    /// How many workers in a row a task may lose without getting further. 5.
+    pub task_attempts: u32,
+    /// How long a task waits for an answer, a worker or the reading of its result. 24 hours.
+    pub task_ttl: Duration,
+    /// How long a worker may be silent before its tasks go to another. 10 seconds.
+    pub task_lease: Duration,
+    /// How long a task may run without finishing a step or saving a checkpoint. 24 hours.
+    pub task_stall: Duration,
+    /// How long a task's step in flight may go on after the server is told to stop. 1 second.
+    pub handover_grace: Duration,
+    /// How long one call to the store may take. 10 seconds.
+    pub store_timeout: Duration,
 }
 
 impl Default for Limits {
@@ -60,7 +84,7 @@ impl Default for Limits {
             stdio_calls: 1_024,
             page_size: 1_000,
             queued_notifications: 256,
-            subscribed_resources: 1_000,
+            subscribed_items: 1_000,
             rounds: 32,
             state_bytes: MIB / 4,
             state_lifetime: Duration::from_secs(30 * 60),
@@ -70,6 +94,17 @@ impl Default for Limits {
             listen_lifetime: Duration::from_secs(15 * 60),
             keep_alive: Duration::from_secs(15),
             shutdown_grace: Duration::from_secs(25),
+            unfinished_tasks: 10_000,
+            tasks_per_caller: 1_000,
+            running_tasks: 256,
+            task_journal_bytes: 64 * MIB,
+            task_result_bytes: 16 * MIB,
+            task_attempts: 5,
+            task_ttl: Duration::from_hours(24),
+            task_lease: Duration::from_secs(10),
+            task_stall: Duration::from_hours(24),
+            handover_grace: Duration::from_secs(1),
+            store_timeout: Duration::from_secs(10),
         }
     }
 }
@@ -80,6 +115,31 @@ impl Limits {
             "The request is larger than {} bytes, the server's limit `message_bytes`. Send less.",
             self.message_bytes
         ))
+    }
+
+    pub(crate) fn check_journal(&self, bytes: usize) -> Result<(), RpcError> {
+        if bytes <= self.task_journal_bytes {
+            return Ok(());
+        }
+        Err(mistake(format!(
+            "The task's journal has passed {} bytes, the server's limit `task_journal_bytes`. \
+             Return less from its steps, or keep a checkpoint in place of a step for each turn.",
+            self.task_journal_bytes
+        )))
+    }
+
+    pub(crate) fn check_result(&self, result: &impl serde::Serialize) -> Result<(), RpcError> {
+        let mut json = Vec::new();
+        crate::reply::write_json(&mut json, result);
+        if json.len() <= self.task_result_bytes {
+            return Ok(());
+        }
+        Err(mistake(format!(
+            "The task ran, but its result of {} bytes is over the server's limit \
+             `task_result_bytes` of {}. Return a link to what is large.",
+            json.len(),
+            self.task_result_bytes
+        )))
     }
 
     pub(crate) fn check_depth(&self, parameter: &Value) -> Result<(), RpcError> {

@@ -84,6 +84,11 @@ impl<T: Listed> Registry<T> {
         self.read().by_key.values().cloned().collect()
     }
 
+    pub(crate) fn keys_where(&self, holds: impl Fn(&T) -> bool) -> Vec<String> {
+        let items = self.read();
+        items.by_key.iter().filter(|(_, item)| holds(item)).map(|(key, _)| key.clone()).collect()
+    }
+
     pub(crate) fn is_live(&self) -> bool {
         self.live.load(Ordering::Relaxed)
     }
@@ -157,7 +162,8 @@ impl<T: Listed> Items<T> {
 
 /// Changes a server's tools, prompts or resources while it runs, and tells the clients that listen.
 ///
-/// A change reaches this process only. Give every replica the same one.
+/// The list changes in this process only, so give every replica the same change. Word of it reaches
+/// the clients of all replicas that share a store.
 pub struct Live<T> {
     registry: Arc<Registry<T>>,
     hub: Arc<Hub>,

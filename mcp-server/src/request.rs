@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use http::{Extensions, HeaderMap};
-use mcpbelt_core::{JsonObject, RequestId, RequestMeta, RpcError, from_value};
+use mcpbelt_core::{ClientCapabilities, JsonObject, RequestId, RequestMeta, RpcError, from_value};
 use serde::de::DeserializeOwned;
 
 use crate::Server;
@@ -33,6 +33,20 @@ impl Request {
     /// The name of the tool or prompt, or the URI of the resource, that the request is about.
     pub fn name(&self) -> Option<&str> {
         self.params.get(mcpbelt_core::name_parameter(&self.method)?)?.as_str()
+    }
+
+    /// The subject of the [`Principal`], if there is one.
+    pub(crate) fn caller(&self) -> Option<&str> {
+        self.extensions.get::<Principal>().map(|caller| caller.subject.as_str())
+    }
+
+    pub(crate) fn declares_tasks(&self) -> bool {
+        self.meta.client_capabilities.as_ref().is_some_and(ClientCapabilities::has_tasks)
+    }
+
+    pub(crate) fn require_tasks(&self) -> Result<(), RpcError> {
+        let missing = || RpcError::missing_capability(&ClientCapabilities::new().with_tasks());
+        if self.declares_tasks() { Ok(()) } else { Err(missing()) }
     }
 
     /// Takes one parameter out. `null` counts as absent.
@@ -70,8 +84,8 @@ impl From<mcpbelt_core::Request> for Request {
 /// Who is calling.
 ///
 /// Middleware that has authenticated the caller puts one into the request's extensions. A handler
-/// can then take it as an argument, lists become `private`, and a question can be answered only by
-/// the caller who was asked.
+/// can then take it as an argument, lists become `private`, a question can be answered only by the
+/// caller who was asked, and a task exists only for the caller who made it.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Principal {

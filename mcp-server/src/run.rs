@@ -5,14 +5,15 @@ use tracing_subscriber::prelude::*;
 
 use crate::server::Inspection;
 use crate::settings::LISTEN;
-use crate::{Error, Server};
+use crate::{Error, Role, Server};
 
 impl Server {
-    /// Serves stdio or, if `MCPBELT_LISTEN` names an address, HTTP.
+    /// Serves stdio or, if `MCPBELT_LISTEN` names an address, HTTP; and runs tasks. A [`Role`] can
+    /// leave either out.
     ///
     /// It reads the other `MCPBELT_*` variables too, and logs to stderr as `RUST_LOG` says unless
-    /// the program has set up `tracing` itself. On SIGTERM or Ctrl-C it lets the calls in flight
-    /// finish and returns; on a second one it returns at once.
+    /// the program has set up `tracing` itself. On SIGTERM or Ctrl-C it hands its tasks over, lets
+    /// the calls in flight finish and returns; on a second one it returns at once.
     pub async fn run(self) -> Result<(), Error> {
         if start_logging() {
             self.0.shared.tools.all().iter().for_each(|tool| tool.warn_of_trouble());
@@ -28,9 +29,11 @@ impl Server {
             signals.next().await;
         };
         let served = async {
-            match &server.0.site.listen {
-                Some(address) => server.clone().serve_at(address).await,
-                None => server.clone().serve_stdio().await,
+            match (server.0.role, &server.0.site.listen) {
+                (Role::Work, _) => server.work().await,
+                (Role::Drain, _) => server.drain().await,
+                (_, Some(address)) => server.clone().serve_at(address).await,
+                (_, None) => server.clone().serve_stdio().await,
             }
         };
         tokio::select! {

@@ -16,7 +16,7 @@ pub trait Runtime: Send + Sync + 'static {
     /// A future that completes after `duration`.
     fn sleep(&self, duration: Duration) -> Pin<Box<dyn Future<Output = ()> + Send>>;
 
-    /// Runs a future in the background. Only a step that outlives its caller needs this.
+    /// Runs a future in the background: a task, or a step that outlives its caller.
     fn spawn(&self, future: Pin<Box<dyn Future<Output = ()> + Send>>);
 
     /// Fills `bytes` from a source that is fit for keys.
@@ -48,6 +48,10 @@ impl dyn Runtime {
     /// An identifier that cannot be guessed.
     pub(crate) fn random_id(&self) -> String {
         BASE64_URL_SAFE_NO_PAD.encode(self.random::<18>())
+    }
+
+    pub(crate) fn random_key(&self) -> String {
+        BASE64_URL_SAFE_NO_PAD.encode(self.random::<32>())
     }
 
     pub(crate) fn since_epoch(&self) -> Duration {

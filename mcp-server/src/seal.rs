@@ -1,4 +1,4 @@
-//! Sealing: what a client carries for us, it can neither read nor change.
+//! Sealing: what a client carries for us or a store keeps, it can neither read nor change.
 //!
 //! A sealed text is `1.` and then, in unpadded URL-safe Base64, a random 24-byte nonce and the
 //! XChaCha20-Poly1305 ciphertext. The `1` is the version of this format.
@@ -20,8 +20,15 @@ const MIN_SECRET_CHARS: usize = 32;
 pub(crate) struct Secrets {
     /// The first seals, and all open.
     configured: Vec<XChaCha20Poly1305>,
-    /// Used where none is configured, which is good enough for a single process.
+    /// From the store, where none is configured.
+    kept: Arc<OnceLock<XChaCha20Poly1305>>,
+    /// Used where there is no other, which is good enough for a single process.
     own: Arc<OnceLock<XChaCha20Poly1305>>,
+}
+
+fn derive(secret: &str) -> XChaCha20Poly1305 {
+    let key = Sha256::new_with_prefix("mcpbelt seal 1\0").chain_update(secret).finalize();
+    XChaCha20Poly1305::new(&key)
 }
 
 impl Secrets {
@@ -34,11 +41,12 @@ impl Secrets {
                  `openssl rand -hex 32` makes one"
             ));
         }
-        let derive =
-            |secret| Sha256::new_with_prefix("mcpbelt seal 1\0").chain_update(secret).finalize();
-        self.configured =
-            settings::list(secrets).map(|s| XChaCha20Poly1305::new(&derive(s))).collect();
+        self.configured = settings::list(secrets).map(derive).collect();
         Ok(())
+    }
+
+    pub(crate) fn set_kept(&self, secret: &str) {
+        self.kept.get_or_init(|| derive(secret));
     }
 
     pub(crate) fn is_configured(&self) -> bool {
@@ -49,7 +57,7 @@ impl Secrets {
     pub(crate) fn seal(&self, purpose: &str, plain: &[u8], runtime: &dyn Runtime) -> String {
         let own =
             || self.own.get_or_init(|| XChaCha20Poly1305::new(&runtime.random::<32>().into()));
-        let key = self.configured.first().unwrap_or_else(own);
+        let key = self.configured.first().or(self.kept.get()).unwrap_or_else(own);
         let nonce = XNonce::from(runtime.random::<NONCE_BYTES>());
         let payload = Payload { msg: plain, aad: purpose.as_bytes() };
         let sealed =
@@ -62,7 +70,7 @@ impl Secrets {
     pub(crate) fn open(&self, purpose: &str, text: &str) -> Option<Vec<u8>> {
         let bytes = BASE64_URL_SAFE_NO_PAD.decode(text.strip_prefix(VERSION)?).ok()?;
         let (nonce, sealed) = bytes.split_first_chunk::<NONCE_BYTES>()?;
-        self.configured.iter().chain(self.own.get()).find_map(|key| {
+        self.configured.iter().chain(self.kept.get()).chain(self.own.get()).find_map(|key| {
             key.decrypt(nonce.into(), Payload { msg: sealed, aad: purpose.as_bytes() }).ok()
         })
     }

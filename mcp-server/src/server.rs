@@ -12,8 +12,9 @@ use crate::http::{Budget, Site};
 use crate::registry::Registry;
 use crate::seal::Secrets;
 use crate::shutdown::Shutdown;
+use crate::store::{Link, Source};
 use crate::subscriptions::Hub;
-use crate::{Error, Limits, Next, Prompt, Resource, ResourceTemplate, Runtime, Tool};
+use crate::{Error, Limits, Next, Prompt, Resource, ResourceTemplate, Role, Runtime, Tool};
 
 /// An MCP server: build it with the methods here, then `run` it or mount it.
 ///
@@ -38,6 +39,8 @@ pub(crate) struct Inner {
     pub(crate) layers: Option<Next>,
     pub(crate) secrets: Secrets,
     pub(crate) site: Site,
+    pub(crate) store: Source,
+    pub(crate) role: Role,
     pub(crate) shared: Arc<Shared>,
 }
 
@@ -50,6 +53,7 @@ pub(crate) struct Shared {
     pub(crate) templates: Registry<ResourceTemplate>,
     pub(crate) hub: Arc<Hub>,
     pub(crate) budget: Arc<Budget>,
+    pub(crate) link: Link,
     pub(crate) shutdown: Shutdown,
 }
 
@@ -81,6 +85,8 @@ impl Server {
             layers: None,
             secrets: Secrets::default(),
             site: Site::default(),
+            store: Source::default(),
+            role: Role::default(),
             shared: Arc::default(),
         }))
     }
@@ -148,11 +154,17 @@ impl Server {
 
     /// Logs a failure whose detail is not the caller's business, and returns what to tell them.
     pub(crate) fn conceal(&self, what: impl fmt::Display, detail: impl fmt::Display) -> String {
-        let reference = format!("{:016x}", u64::from_be_bytes(self.0.runtime.random()));
-        tracing::error!(%reference, "{what} failed: {detail}");
+        let reference = self.log_failure(&what, detail);
         format!(
             "{what} failed inside the server. Its log has the cause under reference {reference}."
         )
+    }
+
+    /// Returns the reference by which the entry can be found.
+    pub(crate) fn log_failure(&self, what: impl fmt::Display, detail: impl fmt::Display) -> String {
+        let reference = format!("{:016x}", u64::from_be_bytes(self.0.runtime.random()));
+        tracing::error!(%reference, "{what} failed: {detail}");
+        reference
     }
 }
 

@@ -1,14 +1,19 @@
 //! The settings of a deployment, from code and from the environment.
 
 use std::env::{self, VarError};
+use std::sync::Arc;
 
-use crate::{Error, Server};
+use crate::store::{Given, Location, Store};
+use crate::{Error, Role, Server};
 
 pub(crate) const LISTEN: &str = "MCPBELT_LISTEN";
 pub(crate) const SECRET: &str = "MCPBELT_SECRET";
 pub(crate) const PUBLIC_URL: &str = "MCPBELT_PUBLIC_URL";
 pub(crate) const ALLOWED_ORIGINS: &str = "MCPBELT_ALLOWED_ORIGINS";
 pub(crate) const TRUST_PROXY: &str = "MCPBELT_TRUST_PROXY";
+pub(crate) const ROLE: &str = "MCPBELT_ROLE";
+const STORE: &str = "MCPBELT_STORE";
+const DEPLOYMENT: &str = "MCPBELT_DEPLOYMENT";
 const ISSUER: &str = "MCPBELT_ISSUER";
 
 impl Server {
@@ -18,11 +23,47 @@ impl Server {
         self.edit(|server| server.site.listen = Some(address.into()))
     }
 
-    /// The keys that seal `requestState`, which replicas must share. `MCPBELT_SECRET`.
+    /// The keys that seal `requestState` and stored tasks, which replicas must share.
+    /// `MCPBELT_SECRET`.
     ///
     /// Keys have 32 or more characters and are separated by commas. The first seals, and all open.
     pub fn secret(self, keys: &str) -> Result<Self, Error> {
         self.set(SECRET, |server| server.secrets.set(keys))
+    }
+
+    /// Where tasks are kept: `sqlite:PATH`, `postgres://…` or, for a test, `sqlite::memory:`. By
+    /// default a SQLite file in the user's state folder. `MCPBELT_STORE`.
+    pub fn store_at(self, address: &str) -> Result<Self, Error> {
+        self.set(STORE, |server| {
+            let location = Location::parse(address).map_err(|error| error.to_string())?;
+            server.store.given = Some(Given::Address(location));
+            Ok(())
+        })
+    }
+
+    /// Keeps tasks in a [`Store`] of your own, or in one that is already open.
+    #[must_use]
+    pub fn store(self, store: Arc<dyn Store>) -> Self {
+        self.edit(|server| server.store.given = Some(Given::Own(store)))
+    }
+
+    /// The name under which replicas share tasks, and other programs in the same store do not. By
+    /// default the server's name and, under `run` or `with_env`, a digest of the program's
+    /// arguments. `MCPBELT_DEPLOYMENT`.
+    pub fn deployment(self, name: &str) -> Result<Self, Error> {
+        self.set(DEPLOYMENT, |server| {
+            if !(1..=200).contains(&name.len()) || name.contains(char::is_control) {
+                return Err("a name has 1 to 200 bytes, on one line".into());
+            }
+            server.store.deployment = Some(name.to_owned());
+            Ok(())
+        })
+    }
+
+    /// Whether the process serves, runs tasks, or both. `MCPBELT_ROLE`.
+    #[must_use]
+    pub fn role(self, role: Role) -> Self {
+        self.edit(|server| server.role = role)
     }
 
     /// The endpoint's URL as clients see it. Its host and origin are accepted.
@@ -56,6 +97,24 @@ impl Server {
         if let Some(keys) = variable(SECRET)? {
             self = self.secret(&keys)?;
         }
+        if let Some(address) = variable(STORE)? {
+            self = self.store_at(&address)?;
+        }
+        if let Some(name) = variable(DEPLOYMENT)? {
+            self = self.deployment(&name)?;
+        }
+        if let Some(role) = variable(ROLE)? {
+            self = self.role(match role.to_ascii_lowercase().as_str() {
+                "all" => Role::All,
+                "serve" => Role::Serve,
+                "work" => Role::Work,
+                "drain" => Role::Drain,
+                _ => {
+                    let problem = format!("`{role}` is not `all`, `serve`, `work` or `drain`");
+                    return Err(Error::Setting { name: ROLE, problem });
+                }
+            });
+        }
         if let Some(url) = variable(PUBLIC_URL)? {
             self = self.public_url(&url)?;
         }
@@ -73,7 +132,10 @@ impl Server {
             });
         }
         let on_lambda = env::var_os("AWS_LAMBDA_RUNTIME_API").is_some();
-        Ok(self.edit(|server| server.site.exposed |= on_lambda))
+        Ok(self.edit(|server| {
+            server.site.exposed |= on_lambda;
+            server.store.arguments = env::args_os().skip(1).collect();
+        }))
     }
 
     fn set(
@@ -81,7 +143,7 @@ impl Server {
         name: &'static str,
         change: impl FnOnce(&mut crate::server::Inner) -> Result<(), String>,
     ) -> Result<Self, Error> {
-        let outcome = change(std::sync::Arc::make_mut(&mut self.0));
+        let outcome = change(Arc::make_mut(&mut self.0));
         outcome.map(|()| self).map_err(|problem| Error::Setting { name, problem })
     }
 }

@@ -15,6 +15,19 @@ impl Shutdown {
         let _ = self.begun.subscribe().wait_for(|begun| *begun).await;
     }
 
+    pub(crate) fn has_begun(&self) -> bool {
+        *self.begun.borrow()
+    }
+
+    /// Runs `work` until it is done, or the server is told to stop.
+    pub(crate) async fn unless_begun<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        tokio::select! {
+            biased;
+            () = self.begun() => None,
+            output = work => Some(output),
+        }
+    }
+
     /// A stopping server waits until this is dropped.
     pub(crate) fn hold(&self) -> impl Send + use<> {
         self.work.subscribe()
@@ -22,8 +35,9 @@ impl Shutdown {
 }
 
 impl Server {
-    /// Tells the server and its clones to stop: subscriptions end, and a transport of the server's
-    /// own takes no more requests and returns once the calls in flight have finished.
+    /// Tells the server and its clones to stop: subscriptions end, tasks are handed over, and a
+    /// transport of the server's own takes no more requests and returns once the calls in flight
+    /// have finished.
     ///
     /// `run` calls this on SIGTERM and Ctrl-C. Call it yourself when your own application stops,
     /// or its open subscriptions will keep that waiting.
@@ -31,12 +45,20 @@ impl Server {
         self.0.shared.shutdown.begun.send_replace(true);
     }
 
-    /// Stops, and waits for the work in flight for as long as the limits allow.
-    #[cfg(feature = "run")]
-    pub(crate) async fn drain(&self) {
+    /// Spawns work that ends when the server is told to stop.
+    pub(crate) fn in_background(&self, work: impl Future<Output = ()> + Send + 'static) {
+        let shared = self.0.shared.clone();
+        self.0.runtime.spawn(Box::pin(async move { _ = shared.shutdown.unless_begun(work).await }));
+    }
+
+    /// As [`shutdown`](Self::shutdown), and waits until the tasks that run here have been handed
+    /// over, at most for the limit `shutdown_grace`. Await it before your own application exits, or
+    /// they go on only when their leases have run out.
+    pub async fn stop(&self) {
         self.shutdown();
-        let grace = self.0.limits.shutdown_grace;
-        if tokio::time::timeout(grace, self.0.shared.shutdown.work.closed()).await.is_err() {
+        let (grace, finished) =
+            (self.0.limits.shutdown_grace, self.0.shared.shutdown.work.closed());
+        if self.0.runtime.within(grace, std::pin::pin!(finished)).await.is_none() {
             tracing::warn!(
                 "calls were still in flight after {grace:?}, the limit `shutdown_grace`"
             );

@@ -27,6 +27,7 @@ impl Server {
     /// Serves stdin and stdout until stdin ends or [`shutdown`](Self::shutdown), then lets the
     /// calls in flight finish. Nothing else may write to stdout.
     pub async fn serve_stdio(self) -> Result<(), Error> {
+        self.start().await?;
         let limits = &self.0.limits;
         let (lines, mut batches) = mpsc::channel(1);
         let (output, unwritten) = mpsc::channel(WAITING_BATCHES);
@@ -62,9 +63,9 @@ impl Server {
             () = self.0.shared.shutdown.begun() => {}
         }
         drop(output);
-        // The writer ends, and so lets the drain end, once every sender is gone.
+        // The writer ends, and so lets the server stop, once every sender is gone.
         tokio::spawn(async move { pipe.flush().await });
-        self.drain().await;
+        self.stop().await;
         Ok(())
     }
 }

@@ -17,7 +17,7 @@ use crate::{Request, RpcError, excerpt, name_parameter};
 pub const PROTOCOL_VERSION: HeaderName = HeaderName::from_static("mcp-protocol-version");
 /// Mirrors `method`.
 pub const METHOD: HeaderName = HeaderName::from_static("mcp-method");
-/// Mirrors `params.name` or `params.uri`.
+/// Mirrors `params.name`, `params.uri` or `params.taskId`.
 pub const NAME: HeaderName = HeaderName::from_static("mcp-name");
 
 const PREFIX: &str = "=?base64?";

@@ -15,7 +15,7 @@ pub use sampling::*;
 use serde::de::{DeserializeOwned, Error};
 use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::{JsonObject, ResultMeta, excerpt, from_object};
+use crate::{JsonObject, ResultMeta, Task, excerpt, from_object};
 
 /// A result, told apart by its `resultType`.
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -26,6 +26,8 @@ pub enum Outcome<T> {
     Complete(T),
     /// The request must be sent again, with answers.
     InputRequired(Box<InputRequired>),
+    /// The request goes on as a task, which has to be followed to its result.
+    Task(Box<Task>),
 }
 
 impl<T> From<InputRequired> for Outcome<T> {
@@ -43,6 +45,8 @@ impl<'de, T: DeserializeOwned> Deserialize<'de> for Outcome<T> {
             from_object(object).map(Self::Complete)
         } else if kind == "input_required" {
             from_object(object).map(Self::InputRequired)
+        } else if kind == "task" {
+            from_object(object).map(Self::Task)
         } else {
             let kind = kind.to_string();
             return Err(D::Error::custom(format!("unknown resultType {}", excerpt(&kind, 60))));

@@ -78,6 +78,16 @@ impl RpcError {
         Self::new(ErrorCode::INTERNAL_ERROR, message)
     }
 
+    /// `-32603`, with `retryable` as data: the same request may well succeed a little later.
+    pub fn unavailable(message: impl Into<String>) -> Self {
+        Self::internal(message).data(json!({ "retryable": true }))
+    }
+
+    /// Whether the server says that the same request may succeed a little later.
+    pub fn is_retryable(&self) -> bool {
+        self.data.as_ref().is_some_and(|data| data["retryable"] == true)
+    }
+
     /// `-32020`.
     pub fn header_mismatch(problem: impl fmt::Display) -> Self {
         Self::new(ErrorCode::HEADER_MISMATCH, format!("Header mismatch: {problem}"))

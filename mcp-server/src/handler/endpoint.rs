@@ -1,14 +1,15 @@
 //! A handler with its types erased, and the one way in which every handler is run: open the state,
-//! check the arguments, replay, and seal the state again if it asks.
+//! check the arguments, replay, and then seal the state again if it asks, or store it if it yields.
 
 use mcpbelt_core::{InputRequired, JsonObject, Outcome, RpcError, may_require_input};
 use serde_json::Value;
 
 use super::extract::Requirement;
 use super::{Handler, Run, ToolError};
-use crate::replay::{Binding, Drive, Resumed};
+use crate::replay::{Binding, Drive, Resumed, Stop};
 use crate::schema::{self, Schema};
 use crate::server::Inspection;
+use crate::tasks::{self, Footing, StoredCall, TaskRules};
 use crate::{Context, Request, Server};
 
 type Start<R> = dyn Fn(&Context, Value, Retry) -> Result<Run<R>, ToolError> + Send + Sync;
@@ -19,6 +20,8 @@ pub(crate) struct Endpoint<R> {
     arguments: Arguments,
     states: Vec<Requirement>,
     can_ask: bool,
+    /// `None` for a handler that never becomes a task.
+    pub(crate) task: Option<TaskRules>,
     start: Box<Start<R>>,
 }
 
@@ -69,6 +72,7 @@ impl<R: 'static> Endpoint<R> {
             arguments,
             states: signature.states,
             can_ask: signature.can_ask,
+            task: None,
             start: Box::new(move |cx, arguments, _| handler.start(cx, arguments)),
         };
         (endpoint, published)
@@ -84,6 +88,7 @@ impl<R: 'static> Endpoint<R> {
             arguments: Arguments::Json,
             states: Vec::new(),
             can_ask: true,
+            task: None,
             start: Box::new(move |cx, arguments, retry| Ok(start(cx, arguments, retry))),
         }
     }
@@ -91,6 +96,29 @@ impl<R: 'static> Endpoint<R> {
     pub(crate) fn inspect(&self, server: &Server, how: Inspection) -> Result<(), String> {
         self.states.iter().try_for_each(|require| require(&server.0.states))?;
         self.input.as_ref().map_or(Ok(()), |schema| schema.inspect("input", how))
+    }
+
+    /// Starts the handler again, for a task.
+    pub(crate) fn resume(
+        &self,
+        cx: &Context,
+        mut arguments: Value,
+        retry: Retry,
+    ) -> Result<Run<R>, ToolError> {
+        self.admit(&cx.0.server, &mut arguments)?;
+        (self.start)(cx, arguments, retry)
+    }
+
+    fn admit(&self, server: &Server, arguments: &mut Value) -> Result<(), ToolError> {
+        self.input.as_ref().map_or(Ok(()), |schema| schema.admit(arguments, self.arguments, server))
+    }
+
+    fn footing(&self, request: &Request) -> Result<Footing, RpcError> {
+        Ok(match self.task {
+            None => Footing::Request,
+            Some(rules) if !rules.required && !request.declares_tasks() => Footing::Inline,
+            Some(_) => request.require_tasks().map(|()| Footing::MayYield)?,
+        })
     }
 
     /// Runs one round. `name` is the tool, prompt or resource that was asked for.
@@ -102,46 +130,81 @@ impl<R: 'static> Endpoint<R> {
         mut arguments: Value,
         retry: Retry,
     ) -> Result<Outcome<R>, ToolError> {
+        let footing = self.footing(&request)?;
         let binding = if self.can_ask || retry.state.is_some() {
             Binding::new(server, &request, name, &arguments)
         } else {
             Binding::default()
         };
-        let Resumed { mut journal, own_state, rounds } = binding.open(server, retry.state)?;
+        let Resumed { mut journal, own_state, rounds } = match retry.state {
+            Some(state) => Box::pin(binding.open(server, &state)).await?,
+            None => Resumed::default(),
+        };
         journal.record_answers(retry.responses.iter().flatten());
-        if let Some(schema) = &self.input {
-            schema.admit(&mut arguments, self.arguments, server)?;
-        }
+        self.admit(server, &mut arguments)?;
 
-        let cx = Context::new(server.clone(), request, journal);
+        // The handler takes its arguments, so a task's copy has to be made before it is wanted.
+        let task = self.task.filter(|_| matches!(footing, Footing::MayYield)).map(|rules| {
+            let call = StoredCall {
+                version: rules.version,
+                arguments: arguments.clone(),
+                meta: request.meta.clone(),
+                responses: retry.responses.clone(),
+                own_state: own_state.clone(),
+            };
+            Box::new((rules, call))
+        });
+        let cx = Context::new(server.clone(), request, journal, footing);
         let retry = Retry { responses: retry.responses, state: own_state.clone() };
-        let drive = Drive::new(cx.clone(), (self.start)(&cx, arguments, retry)?, own_state);
+        let drive = Drive::new(cx.clone(), (self.start)(&cx, arguments, retry)?);
         let limit = server.0.limits.call_timeout;
-        let mut asked: Box<InputRequired> = match server.0.runtime.within(limit, drive).await {
-            Some(Ok(Outcome::InputRequired(asked))) => asked,
-            Some(done) => return done,
-            None => {
+        let asked = match (server.0.runtime.within(limit, drive).await, task) {
+            (Some(Stop::Returned(Ok(Outcome::InputRequired(asked)))), _) => asked,
+            (Some(Stop::Returned(task @ Ok(Outcome::Task(_)))), _) => {
+                return cx.0.request.require_tasks().map_err(Into::into).and(task);
+            }
+            (Some(Stop::Returned(done)), _) => return done,
+            (Some(Stop::Asks(questions)), _) => {
+                let mut asked = InputRequired::new().input_requests(questions);
+                // A raw handler that asks through its context needs its state again when replayed.
+                asked.request_state = own_state;
+                Box::new(asked)
+            }
+            (Some(Stop::Yields), Some(task)) => {
+                let task = Box::pin(tasks::create(&cx, name, task.0, task.1)).await?;
+                return Ok(Outcome::Task(Box::new(task)));
+            }
+            (Some(Stop::Yields | Stop::Sleeps(_)), _) => {
+                unreachable!("it is not, nor may be, a task")
+            }
+            (None, _) => {
                 return Err(RpcError::internal(format!(
                     "The call was stopped after {limit:?}, the server's limit `call_timeout`."
                 ))
                 .into());
             }
         };
-
-        let capabilities = cx.client_capabilities();
-        let mut questions = asked.input_requests.iter().flat_map(|questions| questions.values());
-        if let Some(missing) = questions.find_map(|question| capabilities.missing_for(question)) {
-            return Err(RpcError::missing_capability(&missing).into());
-        }
-        let state = Resumed {
-            journal: cx.0.round.take_journal(),
-            own_state: asked.request_state.take(),
-            rounds: rounds + 1,
-        };
-        // A raw handler that asks and remembers nothing needs no state, and so no secret.
-        if !state.is_empty() || asked.input_requests.as_ref().is_none_or(|all| all.is_empty()) {
-            asked.request_state = Some(binding.seal(server, state)?);
-        }
-        Ok(Outcome::InputRequired(asked))
+        Ok(Outcome::InputRequired(Box::pin(suspend(&cx, binding, asked, rounds + 1)).await?))
     }
+}
+
+/// Checks that the client can answer, and seals what the next round needs into the questions.
+async fn suspend(
+    cx: &Context,
+    binding: Binding,
+    mut asked: Box<InputRequired>,
+    rounds: u32,
+) -> Result<Box<InputRequired>, RpcError> {
+    let capabilities = cx.client_capabilities();
+    let mut questions = asked.input_requests.iter().flat_map(|questions| questions.values());
+    if let Some(missing) = questions.find_map(|question| capabilities.missing_for(question)) {
+        return Err(RpcError::missing_capability(&missing));
+    }
+    let (journal, own_state) = (cx.0.round.take_journal(), asked.request_state.take());
+    let state = Resumed { journal, own_state, rounds };
+    // A raw handler that asks and remembers nothing needs no state, and so no secret.
+    if !state.is_empty() || asked.input_requests.as_ref().is_none_or(|all| all.is_empty()) {
+        asked.request_state = Some(binding.seal(&cx.0.server, state).await?);
+    }
+    Ok(asked)
 }

@@ -27,10 +27,11 @@ impl Server {
     pub async fn serve(self, listener: TcpListener) -> Result<(), Error> {
         let address = listener.local_addr().map_err(Error::io("read the listener's address"))?;
         let server = self.edit(|server| server.site.exposed |= !address.ip().is_loopback());
+        server.start().await?;
         tracing::info!("{} is listening on http://{address}/mcp", server.0.info.name);
         tokio::select! {
             never = accept(&server, listener) => match never {},
-            () = server.0.shared.shutdown.begun() => server.drain().await,
+            () = server.0.shared.shutdown.begun() => server.stop().await,
         }
         Ok(())
     }

@@ -36,7 +36,11 @@ pub struct HttpService(Server);
 
 impl Server {
     /// The server as a tower service, to mount in any HTTP stack or to call in memory.
+    ///
+    /// A server with tasks opens its store in the background, and runs them until
+    /// [`stop`](Self::stop).
     pub fn into_service(self) -> HttpService {
+        self.watch_store();
         HttpService(self)
     }
 

@@ -7,7 +7,7 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 /// A digest of JSON values that does not depend on how they were spelled or ordered.
-pub(super) fn digest<'v>(values: impl IntoIterator<Item = &'v Value>) -> String {
+pub(crate) fn digest<'v>(values: impl IntoIterator<Item = &'v Value>) -> String {
     let mut hasher = Sha256::new();
     values.into_iter().for_each(|value| feed(&mut hasher, value));
     BASE64_URL_SAFE_NO_PAD.encode(hasher.finalize())

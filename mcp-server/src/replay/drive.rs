@@ -1,44 +1,70 @@
-//! Polling a handler until it finishes or is stuck on a question, and ending it gently if neither.
+//! Polling a handler until it finishes or has to wait, and ending it gently if neither.
 
+use std::collections::BTreeMap;
 use std::future::poll_fn;
 use std::pin::Pin;
 use std::task::{self, Poll};
+use std::time::SystemTime;
 
-use mcpbelt_core::{InputRequired, Outcome};
+use mcpbelt_core::{InputRequest, Outcome};
 
 use super::Phase;
+use super::round::RoundState;
 use crate::handler::Run;
 use crate::{Context, ToolError};
 
 pub(crate) struct Drive<R: 'static> {
     cx: Context,
-    /// `None` once it has finished.
+    /// `None` once it has stopped.
     handler: Option<Run<R>>,
-    /// The state that a raw handler was started with, and needs again when it is replayed.
-    own_state: Option<String>,
+}
+
+/// How a run ends.
+pub(crate) enum Stop<R> {
+    Returned(Result<Outcome<R>, ToolError>),
+    Asks(BTreeMap<String, InputRequest>),
+    /// Only in a task.
+    Sleeps(SystemTime),
+    /// It is ready to go on elsewhere: a request as a task, or a task on another worker.
+    Yields,
 }
 
 impl<R> Drive<R> {
-    pub(crate) fn new(cx: Context, handler: Run<R>, own_state: Option<String>) -> Self {
-        Self { cx, handler: Some(handler), own_state }
+    pub(crate) fn new(cx: Context, handler: Run<R>) -> Self {
+        Self { cx, handler: Some(handler) }
+    }
+}
+
+impl RoundState {
+    /// Why a handler that is not ready will never be.
+    fn stop<R>(&mut self) -> Option<Stop<R>> {
+        if self.steps_running > 0 {
+            None
+        } else if let Some(fault) = self.fault.take() {
+            Some(Stop::Returned(Err(fault.into())))
+        } else if !self.open.is_empty() {
+            Some(Stop::Asks(std::mem::take(&mut self.open)))
+        } else if self.phase == Phase::Yielding {
+            Some(Stop::Yields)
+        } else {
+            self.sleeps.values().min().copied().map(Stop::Sleeps)
+        }
     }
 }
 
 impl<R> Future for Drive<R> {
-    type Output = Result<Outcome<R>, ToolError>;
+    type Output = Stop<R>;
 
-    fn poll(mut self: Pin<&mut Self>, task: &mut task::Context<'_>) -> Poll<Self::Output> {
+    fn poll(mut self: Pin<&mut Self>, task: &mut task::Context<'_>) -> Poll<Stop<R>> {
         // Taken out while it is polled, so that a handler that panics is never polled again.
         let mut handler = self.handler.take().expect("a finished future is not polled again");
         if let Poll::Ready(output) = handler.as_mut().poll(task) {
-            return Poll::Ready(output);
+            return Poll::Ready(Stop::Returned(output));
         }
         let mut round = self.cx.0.round.lock();
-        if round.steps_running == 0 && !round.open.is_empty() {
-            let mut asked = InputRequired::new().input_requests(std::mem::take(&mut round.open));
-            asked.request_state.clone_from(&self.own_state);
-            round.phase = Phase::Settling;
-            return Poll::Ready(Ok(asked.into()));
+        if let Some(stop) = round.stop() {
+            round.phase = round.phase.max(Phase::Settling);
+            return Poll::Ready(stop);
         }
         round.driver = Some(task.waker().clone());
         drop(round);
@@ -50,7 +76,9 @@ impl<R> Future for Drive<R> {
 impl<R> Drop for Drive<R> {
     fn drop(&mut self) {
         let round = &self.cx.0.round;
-        match self.handler.take().filter(|_| round.lock().steps_running > 0) {
+        let has_steps_to_settle =
+            |round: &RoundState| round.steps_running > 0 && round.phase < Phase::Over;
+        match self.handler.take().filter(|_| has_steps_to_settle(&round.lock())) {
             Some(handler) => {
                 round.enter(Phase::Settling);
                 self.cx.0.server.0.runtime.spawn(Box::pin(settle(self.cx.clone(), handler)));

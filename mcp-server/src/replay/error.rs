@@ -1,4 +1,4 @@
-//! Why a question has no answer to go on with.
+//! Why a question has no answer to go on with, and why a replay cannot go on at all.
 
 use std::error::Error;
 use std::fmt;
@@ -51,4 +51,18 @@ impl From<RpcError> for AskError {
     fn from(error: RpcError) -> Self {
         Self::Failed(Box::new(error))
     }
+}
+
+/// A mistake in the handler, which its author will see on the first try.
+pub(crate) fn mistake(problem: String) -> RpcError {
+    tracing::error!("{problem}");
+    RpcError::internal(problem)
+}
+
+/// A journal that the code which is now deployed cannot go on from.
+pub(crate) fn misfit(problem: &str) -> RpcError {
+    mistake(format!(
+        "The call cannot go on from what it has done so far: {problem}. If the server has been \
+         updated since it began, make the call anew."
+    ))
 }

@@ -7,14 +7,21 @@ use serde_json::Value;
 
 use crate::Runtime;
 
-/// Rows of `(kind, key, value)` that are added and never changed, in no order that matters. So they
+/// Entries that, checkpoints apart, are added and never changed, in no order that matters. So they
 /// can be sealed into a request as they are, or be kept in a table one insert at a time.
 #[derive(Default)]
-pub(crate) struct Journal(BTreeMap<(Kind, String), Value>);
+pub(crate) struct Journal {
+    entries: BTreeMap<(Kind, String), Value>,
+    /// In a task, those that the store does not have yet.
+    unsaved: Option<BTreeSet<(Kind, String)>>,
+}
+
+/// A kind, a key and a value.
+pub(crate) type Entry = (Kind, String, Value);
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub(super) enum Kind {
+pub(crate) enum Kind {
     /// A fact about the whole call: its `id`.
     Call,
     /// A step's key, and its result.
@@ -23,35 +30,73 @@ pub(super) enum Kind {
     Question,
     /// A question's key on the wire, and its answer.
     Answer,
+    /// A sleep's key with a counter, and when it ends, in milliseconds since 1970.
+    Sleep,
+    /// A checkpoint's key, and what was last saved under it.
+    Checkpoint,
 }
 
 impl Journal {
-    pub(super) fn get(&self, kind: Kind, key: &str) -> Option<&Value> {
-        self.0.get(&(kind, key.to_owned()))
+    fn new(entries: Vec<Entry>) -> Self {
+        let entries = entries.into_iter().map(|(kind, key, value)| ((kind, key), value)).collect();
+        Self { entries, unsaved: None }
     }
 
-    /// The only way in. A row that is already there stays as it is.
+    /// A task's journal, which keeps track of what is added to it.
+    pub(crate) fn stored(entries: Vec<Entry>) -> Self {
+        Self { unsaved: Some(BTreeSet::new()), ..Self::new(entries) }
+    }
+
+    pub(crate) fn into_entries(self) -> impl Iterator<Item = Entry> {
+        self.entries.into_iter().map(|((kind, key), value)| (kind, key, value))
+    }
+
+    pub(super) fn get(&self, kind: Kind, key: &str) -> Option<&Value> {
+        self.entries.get(&(kind, key.to_owned()))
+    }
+
+    /// Adds an entry. One that is already there stays as it is.
     pub(super) fn append(
         &mut self,
         kind: Kind,
         key: &str,
         value: impl FnOnce() -> Value,
     ) -> &Value {
-        self.0.entry((kind, key.to_owned())).or_insert_with(value)
+        self.entries.entry((kind, key.to_owned())).or_insert_with_key(|place| {
+            self.unsaved.iter_mut().for_each(|unsaved| _ = unsaved.insert(place.clone()));
+            value()
+        })
+    }
+
+    /// The same value again is nothing new, or a task that got no further would seem to.
+    pub(super) fn replace(&mut self, kind: Kind, key: &str, value: Value) {
+        if self.get(kind, key) != Some(&value) {
+            self.entries.remove(&(kind, key.to_owned()));
+            self.append(kind, key, || value);
+        }
+    }
+
+    pub(super) fn has_unsaved(&self) -> bool {
+        self.unsaved.as_ref().is_some_and(|unsaved| !unsaved.is_empty())
+    }
+
+    pub(super) fn take_unsaved(&mut self) -> Vec<Entry> {
+        let places = self.unsaved.as_mut().map(std::mem::take).into_iter().flatten();
+        places.map(|place| (place.0, place.1.clone(), self.entries[&place].clone())).collect()
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.entries.is_empty()
     }
 
     /// Tells this call from every other, in all its rounds.
-    pub(super) fn call_id(&mut self, runtime: &dyn Runtime) -> Value {
+    pub(crate) fn call_id(&mut self, runtime: &dyn Runtime) -> Value {
         self.append(Kind::Call, "id", || runtime.random_id().into()).clone()
     }
 
     fn wire_keys(&self) -> BTreeSet<&str> {
         let questions =
-            self.0.range((Kind::Question, String::new())..(Kind::Answer, String::new()));
+            self.entries.range((Kind::Question, String::new())..(Kind::Answer, String::new()));
         questions.filter_map(|(_, key)| key.as_str()).collect()
     }
 
@@ -90,13 +135,12 @@ impl Journal {
 
 impl Serialize for Journal {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_seq(self.0.iter().map(|((kind, key), value)| (kind, key, value)))
+        serializer.collect_seq(self.entries.iter().map(|((kind, key), value)| (kind, key, value)))
     }
 }
 
 impl<'de> Deserialize<'de> for Journal {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let rows = Vec::<(Kind, String, Value)>::deserialize(deserializer)?;
-        Ok(Self(rows.into_iter().map(|(kind, key, value)| ((kind, key), value)).collect()))
+        Vec::deserialize(deserializer).map(Self::new)
     }
 }

@@ -11,9 +11,8 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::digest::digest;
-use super::steps::mistake;
-use super::{AskError, Kind, form};
+use super::round::Withdraw;
+use super::{AskError, Kind, digest, form, mistake};
 use crate::{Context, schema};
 
 impl Context {
@@ -40,9 +39,8 @@ impl Context {
         let (key, rules) = (key.to_string(), schema::for_input::<T>());
         let fields = form::from_schema(rules.clone())
             .map_err(|problem| mistake(format!("The form `{key}` cannot be shown: {problem}.")))?;
-        let mut values = self.fill_in(&key, message.into(), fields, rules.as_value()).await?;
-        schema::narrow_whole_numbers(&mut values);
-        from_value(values).map_err(|error| invalid_answer(&key, error))
+        self.fill_in(&key, message.into(), fields, rules.as_value(), schema::narrow_whole_numbers)
+            .await
     }
 
     /// As [`form`](Self::form), for fields that are known only at run time.
@@ -53,8 +51,7 @@ impl Context {
         fields: FormSchema,
     ) -> Result<JsonObject, AskError> {
         let (key, rules) = (key.to_string(), json!(fields));
-        let values = self.fill_in(&key, message.into(), fields, &rules).await?;
-        from_value(values).map_err(|error| invalid_answer(&key, error))
+        self.fill_in(&key, message.into(), fields, &rules, |_| {}).await
     }
 
     /// Sends the user to a page, for what must not pass through the client: a sign-in, a payment.
@@ -89,19 +86,31 @@ impl Context {
         Ok(self.ask::<mcpbelt_core::ListRootsResult>(&key.to_string(), question).await?.roots)
     }
 
-    async fn fill_in(
+    async fn fill_in<T: DeserializeOwned>(
         &self,
         key: &str,
-        message: String,
+        mut message: String,
         fields: FormSchema,
         rules: &Value,
-    ) -> Result<Value, AskError> {
-        let form = FormElicitation::new(message, fields).mode("form");
-        let values = self.elicit(key, form.into()).await?.into();
-        let validator = Validator::with_formats(rules)
-            .map_err(|error| mistake(format!("The form `{key}` has a bad schema: {error}")))?;
-        validator.check(&values).map_err(|violations| invalid_answer(key, violations))?;
-        Ok(values)
+        adapt: fn(&mut Value),
+    ) -> Result<T, AskError> {
+        let asked = message.clone();
+        loop {
+            let form = FormElicitation::new(message, fields.clone()).mode("form");
+            let mut values = self.elicit(key, form.into()).await?.into();
+            let validator = Validator::with_formats(rules)
+                .map_err(|error| mistake(format!("The form `{key}` has a bad schema: {error}")))?;
+            let checked = validator.check(&values).map_err(|violations| violations.to_string());
+            adapt(&mut values);
+            match checked.and_then(|()| from_value(values).map_err(|error| error.to_string())) {
+                Ok(values) => return Ok(values),
+                // A task has no request to refuse, and a slip must not cost all its work.
+                Err(problem) if self.task_id().is_some() => {
+                    message = format!("{asked}\n\nThe last answer was invalid: {problem}");
+                }
+                Err(problem) => return Err(invalid_answer(key, problem)),
+            }
+        }
     }
 
     async fn elicit(&self, key: &str, question: InputRequest) -> Result<JsonObject, AskError> {
@@ -128,22 +137,19 @@ impl Context {
         }
         let missing = self.client_capabilities().missing_for(&question);
         let wording = digest([&json!([key, question])]);
-        let answer = round.update(|round| {
-            // The same words a second time, as in a loop, are a new question.
-            let identity = format!("{wording}.{}", round.reach(Kind::Question, &wording));
-            let answer = round.journal.answer(&identity).cloned();
-            if answer.is_none() && missing.is_none() {
-                round.open.insert(round.journal.wire_key(&identity, key), question);
-            }
-            answer
-        });
-        match (answer, missing) {
-            (Some(answer), _) => from_value(answer).map_err(|error| invalid_answer(key, error)),
-            (None, Some(missing)) => {
-                Err(AskError::Unsupported(Box::new(RpcError::missing_capability(&missing))))
-            }
-            (None, None) => Err(round.park().await.into()),
+        // The same words a second time, as in a loop, are a new question.
+        let identity = format!("{wording}.{}", round.lock().reach(Kind::Question, &wording));
+        let answer = round.lock().journal.answer(&identity).cloned();
+        if let Some(answer) = answer {
+            return from_value(answer).map_err(|error| invalid_answer(key, error));
         }
+        if let Some(missing) = missing {
+            return Err(AskError::Unsupported(Box::new(RpcError::missing_capability(&missing))));
+        }
+        let wire_key = round.lock().journal.wire_key(&identity, key);
+        round.update(|round| round.open.insert(wire_key.clone(), question));
+        let _withdraw = Withdraw(round, |round| _ = round.open.remove(&wire_key));
+        Err(round.park().await.into())
     }
 }
 

@@ -4,10 +4,9 @@ use mcpbelt_core::RpcError;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::Journal;
-use super::digest::digest;
+use super::{Journal, digest};
 use crate::settings::SECRET;
-use crate::{Principal, Request, Server};
+use crate::{Request, Server};
 
 const PURPOSE: &str = "requestState";
 
@@ -45,20 +44,25 @@ pub(crate) struct Binding(String);
 
 impl Binding {
     pub(crate) fn new(server: &Server, request: &Request, name: &str, arguments: &Value) -> Self {
-        let caller = request.extensions.get::<Principal>().map(|caller| &caller.subject);
+        let caller = request.caller();
         Self(digest([&json!([server.0.info.name, request.method, name, caller]), arguments]))
     }
 
-    pub(crate) fn seal(self, server: &Server, mut state: Resumed) -> Result<String, RpcError> {
-        let crate::server::Inner { limits, secrets, site, runtime, .. } = &*server.0;
+    pub(crate) async fn seal(
+        self,
+        server: &Server,
+        mut state: Resumed,
+    ) -> Result<String, RpcError> {
+        let crate::server::Inner { limits, secrets, site, runtime, store, .. } = &*server.0;
         let refuse = |problem: String| {
             tracing::error!("{problem}");
             Err(RpcError::internal(problem))
         };
-        if !secrets.is_configured() && site.is_remote() {
+        if !secrets.is_configured() && store.given.is_none() && site.is_remote() {
             return refuse(format!(
                 "The server cannot ask a question, since the answer may reach another replica. Set \
-                 {SECRET} to the same 32 or more random characters on every replica."
+                 {SECRET} to the same 32 or more random characters on every replica, or give them \
+                 one store."
             ));
         }
         if state.rounds > limits.rounds {
@@ -68,6 +72,7 @@ impl Binding {
                 limits.rounds
             ));
         }
+        server.fetch_key().await?;
         // Fixed now, so that a client that sends this state twice gets the same idempotency keys.
         state.journal.call_id(&**runtime);
         let expires = runtime.since_epoch().saturating_add(limits.state_lifetime).as_secs();
@@ -88,14 +93,14 @@ impl Binding {
         Ok(text)
     }
 
-    pub(crate) fn open(&self, server: &Server, text: Option<String>) -> Result<Resumed, RpcError> {
-        let Some(text) = text else { return Ok(Resumed::default()) };
+    pub(crate) async fn open(&self, server: &Server, text: &str) -> Result<Resumed, RpcError> {
+        server.fetch_key().await?;
         let refuse = |problem: &str| {
             RpcError::invalid_params(format!(
                 "The requestState {problem}. Send the request again without it, to start over."
             ))
         };
-        let plain = server.0.secrets.open(PURPOSE, &text).ok_or_else(|| {
+        let plain = server.0.secrets.open(PURPOSE, text).ok_or_else(|| {
             refuse(&format!(
                 "was changed, or was sealed with a key that this server does not have (replicas \
                  need the same {SECRET})"

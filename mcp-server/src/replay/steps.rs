@@ -10,8 +10,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::digest::digest;
-use super::{Kind, Phase, Round};
+use super::{Kind, Phase, Round, digest, misfit, mistake};
 use crate::{Context, ToolError};
 
 thread_local! {
@@ -20,15 +19,16 @@ thread_local! {
 }
 
 impl Context {
-    /// Does `work` once, and remembers its result for the rounds that follow.
+    /// Does `work` once, and remembers its result for every later run of the handler.
     ///
     /// - `key` names the step, and must differ from the call's other steps.
-    /// - A step that fails is not remembered, and runs again in a later round.
-    /// - Steps may run in parallel, but may not contain steps or questions.
+    /// - A step that fails is not remembered, and runs again in a later run.
+    /// - Steps may run in parallel, but may not contain steps, sleeps or questions.
     /// - When the caller leaves, a step in flight is let finish.
     ///
-    /// **A step runs at least once, not exactly once**: a client can send an old request again.
-    /// Where a repeat would do harm, use [`step_with_key`](Self::step_with_key).
+    /// **A step runs at least once, not exactly once**: a crash can repeat the step in flight, and a
+    /// client can send an old request again. Where a repeat would do harm, use
+    /// [`step_with_key`](Self::step_with_key).
     pub async fn step<T, E, Fut>(
         &self,
         key: impl Display,
@@ -45,29 +45,30 @@ impl Context {
             Begun::TooLate => return Err(round.park().await.into()),
             Begun::Running(step) => {
                 let result = round.inside_step(work()).await.map_err(Into::into);
+                let result = result.and_then(|result| Ok(serde_json::to_value(result)?));
+                if let Ok(result) = &result {
+                    step.finish(result).await;
+                }
                 result
-                    .and_then(|result| Ok(serde_json::to_value(result)?))
-                    .inspect(|r| step.finish(r))
             }
         };
         if self.is_cancelled() {
             return Err(round.park().await.into());
         }
         // The first run also gets its result by way of JSON, so that every run gets the same.
-        from_value(result?).map_err(|error| {
-            mistake(format!(
-                "The result of the step `{key}` does not read back as its type ({error}). If the \
-                 server has just been updated, send the request again without requestState."
-            ))
-            .into()
-        })
+        let problem = match from_value(result?) {
+            Ok(result) => return Ok(result),
+            Err(error) => format!("the step `{key}` does not read back as its type ({error})"),
+        };
+        Err(round.fail(misfit(&problem)).await.into())
     }
 
     /// As [`step`](Self::step), and `work` gets an idempotency key to pass to the service it calls.
     ///
-    /// The key belongs to this step of this call, and is the same whenever the same `requestState`
-    /// comes back, whatever the answers. A request without one starts a new call with new keys, so
-    /// a step before the first question is not protected: take a key as an argument for that.
+    /// The key belongs to this step of this call. It is the same throughout a task, and whenever
+    /// the same `requestState` comes back, whatever the answers. A request without one starts a new
+    /// call with new keys, so a step before the first question is not protected from a client that
+    /// repeats itself: take a key as an argument for that.
     pub async fn step_with_key<T, E, Fut>(
         &self,
         key: impl Display,
@@ -85,16 +86,10 @@ impl Context {
     }
 }
 
-/// A mistake in the handler, which its author will see on the first try.
-pub(super) fn mistake(problem: String) -> RpcError {
-    tracing::error!("{problem}");
-    RpcError::internal(problem)
-}
-
 enum Begun<'r> {
     Remembered(Value),
     Running(RunningStep<'r>),
-    /// The caller has left.
+    /// The run is ending.
     TooLate,
 }
 
@@ -108,7 +103,7 @@ impl Round {
     fn begin_step<'r>(&'r self, key: &'r str) -> Result<Begun<'r>, RpcError> {
         self.forbid_inside_step(key)?;
         let mut round = self.lock();
-        if round.phase > Phase::Running {
+        if round.phase > Phase::Running || round.fault.is_some() {
             return Ok(Begun::TooLate);
         }
         // Numbering them instead would hand one item's result to another when a list changes.
@@ -140,19 +135,28 @@ impl Round {
     }
 
     /// A replay skips what is inside a finished step, and a step that asked could never finish.
-    pub(super) fn forbid_inside_step(&self, key: &str) -> Result<(), RpcError> {
+    pub(crate) fn forbid_inside_step(&self, key: &str) -> Result<(), RpcError> {
         if !std::ptr::eq(IN_STEP_OF.get(), self) {
             return Ok(());
         }
         Err(mistake(format!(
-            "`{key}` is inside a step, which may contain neither steps nor questions. Move it out."
+            "`{key}` is inside a step, which may not contain steps, sleeps or questions. Move it \
+             out."
         )))
     }
 }
 
 impl RunningStep<'_> {
-    fn finish(&self, result: &Value) {
-        self.round.lock().journal.append(Kind::Step, self.key, || result.clone());
+    /// A step is in flight until it is stored, so nothing that follows it can begin before.
+    async fn finish(&self, result: &Value) {
+        {
+            let mut round = self.round.lock();
+            // Work that has been told to stop may have broken off anywhere.
+            if round.phase < Phase::Settling {
+                round.journal.append(Kind::Step, self.key, || result.clone());
+            }
+        }
+        self.round.save().await;
     }
 }
 

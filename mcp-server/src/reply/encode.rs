@@ -32,11 +32,13 @@ impl Reply {
             }
             Self::Listing(listing) => {
                 listing.write_start(out, id, server);
-                return out.extend([&listing.items, LISTING_END].concat());
+                out.extend_from_slice(&listing.items);
+                return out.extend_from_slice(LISTING_END);
             }
             Self::Error(error) => return write_error(out, Some(id.clone()), *error),
             Self::Tool(result) => to_object(result),
             Self::InputRequired(required) => to_object(Outcome::<()>::InputRequired(required)),
+            Self::Task(task) => to_object(Outcome::<()>::Task(task)),
             Self::Result(result) => Ok(result),
         };
         let result = result.map(|result| stamp(result, server));

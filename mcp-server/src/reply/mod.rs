@@ -5,8 +5,8 @@ mod encode;
 use bytes::Bytes;
 pub(crate) use encode::{LISTING_END, write_error, write_json};
 use mcpbelt_core::{
-    CacheScope, CallToolResult, InputRequired, JsonObject, Outcome, RpcError, Ttl, from_value,
-    to_object,
+    CacheScope, CallToolResult, InputRequired, JsonObject, Outcome, RpcError, Task, Ttl,
+    from_value, to_object,
 };
 use serde::Serialize;
 use serde_json::json;
@@ -23,6 +23,8 @@ pub enum Reply {
     Result(JsonObject),
     /// The request has to be sent again, with answers.
     InputRequired(Box<InputRequired>),
+    /// The call goes on as a task, which is stored by now.
+    Task(Box<Task>),
     /// A protocol error.
     Error(Box<RpcError>),
 }
@@ -73,6 +75,7 @@ impl<T: Serialize> From<Outcome<T>> for Reply {
     fn from(outcome: Outcome<T>) -> Self {
         let result = match outcome {
             Outcome::InputRequired(required) => return Self::InputRequired(required),
+            Outcome::Task(task) => return Self::Task(task),
             Outcome::Complete(result) => to_object(result),
             other => to_object(other),
         };

@@ -15,7 +15,7 @@ use crate::{Context, Error, Handler, Server, ToolError};
 /// A function that a model can call.
 pub struct Tool {
     definition: mcpbelt_core::Tool,
-    pub(super) endpoint: Endpoint<CallToolResult>,
+    pub(crate) endpoint: Endpoint<CallToolResult>,
     pub(super) output: Option<Schema>,
     pub(crate) mirrored: ParamHeaders,
 }

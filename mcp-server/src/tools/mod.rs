@@ -8,8 +8,9 @@ use mcpbelt_core::{CallToolResult, Outcome, RpcError, excerpt};
 
 use crate::discover::offered;
 use crate::handler::Retry;
+use crate::registry::Listed;
 use crate::subscriptions::Change;
-use crate::{Live, Reply, Request, Server};
+use crate::{Live, Reply, Request, Server, ToolError};
 
 impl Server {
     /// Adds a tool.
@@ -41,18 +42,30 @@ pub(crate) async fn call(server: &Server, mut request: Request) -> Result<Reply,
     };
     let (arguments, retry) = (request.take_arguments()?, Retry::take(&mut request)?);
     let outcome = tool.endpoint.run(server, request, &name, arguments, retry).await;
-    let what = format_args!("The tool `{name}`");
-    match outcome {
-        Ok(Outcome::Complete(result)) => match tool.check_output(&result) {
-            Ok(()) => Ok(result.into()),
-            Err(problem) => Err(RpcError::internal(server.conceal(what, problem))),
-        },
-        Ok(asked) => Ok(asked.into()),
-        Err(error) => error.into_tool_result(server, what).map(Reply::from),
-    }
+    Ok(match tool.conclude(server, outcome)? {
+        Outcome::Complete(result) => result.into(),
+        unfinished => unfinished.into(),
+    })
 }
 
 impl Tool {
+    /// What the caller is told of what the handler returned.
+    pub(crate) fn conclude(
+        &self,
+        server: &Server,
+        returned: Result<Outcome<CallToolResult>, ToolError>,
+    ) -> Result<Outcome<CallToolResult>, RpcError> {
+        let what = format_args!("The tool `{}`", self.key());
+        match returned {
+            Ok(Outcome::Complete(result)) => match self.check_output(&result) {
+                Ok(()) => Ok(Outcome::Complete(result)),
+                Err(problem) => Err(RpcError::internal(server.conceal(what, problem))),
+            },
+            Ok(unfinished) => Ok(unfinished),
+            Err(error) => error.into_tool_result(server, what).map(Outcome::Complete),
+        }
+    }
+
     /// Only a success is held to the output schema: checking a failure would hide its message.
     fn check_output(&self, result: &CallToolResult) -> Result<(), String> {
         let Some(schema) = self.output.as_ref().filter(|_| !result.failed()) else { return Ok(()) };

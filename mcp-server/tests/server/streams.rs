@@ -134,5 +134,5 @@ async fn a_subscription_that_cannot_be_served_says_why() {
     let json_only = with_header(listen(json!({})), "accept", "application/json");
     post(&server(), json_only).await.refused(400, -32600, "text/event-stream");
     let too_many = listen(json!({"resourceSubscriptions": vec!["a:1"; 1001]}));
-    post(&server(), too_many).await.refused(200, -32602, "`subscribed_resources`");
+    post(&server(), too_many).await.refused(200, -32602, "`subscribed_items`");
 }

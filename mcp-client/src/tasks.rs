@@ -1,0 +1,222 @@
+//! Tasks: a handle on one, and following one to its end.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::{HeaderMap, StatusCode};
+use mcpbelt_core::{
+    CallToolResult, CancelTaskParams, EmptyResult, ErrorCode, GetTaskParams, JsonObject, Method,
+    Notification, Progress, Task, TaskStatus, UpdateTaskParams, from_object, to_object,
+};
+use tokio::time::{Instant, sleep, timeout_at};
+
+use crate::client::Connection;
+use crate::round::Round;
+use crate::{Call, Client, Error};
+
+/// For a server that suggests no interval, and the least that one may suggest.
+const USUAL_POLL: Duration = Duration::from_secs(1);
+const QUICKEST_POLL: Duration = Duration::from_millis(20);
+
+const FIRST_RETRY: Duration = Duration::from_millis(100);
+const SLOWEST_RETRY: Duration = Duration::from_secs(2);
+
+/// A task on a server. Its [`id`](Self::id) is all there is to it: save that, and
+/// [`Client::task`] gives any process of the same caller the handle again.
+#[derive(Clone)]
+pub struct TaskHandle {
+    connection: Arc<Connection>,
+    id: String,
+}
+
+/// What came of [`Call::detach`].
+#[derive(Debug)]
+pub enum Detached {
+    /// The server made a task of the call.
+    Task(TaskHandle),
+    /// It did not, and the call is done.
+    Finished(Box<CallToolResult>),
+}
+
+impl Client {
+    /// A handle on the task with this id. Nothing is sent yet.
+    pub fn task(&self, id: impl Into<String>) -> TaskHandle {
+        TaskHandle::new(&self.connection, id.into())
+    }
+}
+
+impl TaskHandle {
+    pub(crate) fn new(connection: &Arc<Connection>, id: String) -> Self {
+        Self { connection: connection.clone(), id }
+    }
+
+    /// The task's id. Where the server has no sign-in, whoever knows it can read the task.
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    /// Reads the task as it is now.
+    pub fn get(&self) -> Call<Task> {
+        Call::typed(&self.connection, GetTaskParams::new(&self.id))
+    }
+
+    /// Follows the task to its result, as the call that made it would have.
+    pub fn wait(&self) -> Call<CallToolResult> {
+        Call::following(&self.connection, &self.id)
+    }
+
+    /// Answers the open question `key`, with an `ElicitResult` or whatever else it asks for.
+    pub fn answer(&self, key: &str, answer: impl serde::Serialize) -> Call<EmptyResult> {
+        let params = to_object(answer).and_then(|answer| {
+            let answers = JsonObject::from_iter([(key.to_owned(), answer.into())]);
+            to_object(UpdateTaskParams::new(&self.id, answers))
+        });
+        Call::new(&self.connection, UpdateTaskParams::NAME, params)
+    }
+
+    /// Asks the server to stop the task. One that has ended stays as it is.
+    pub fn cancel(&self) -> Call<EmptyResult> {
+        Call::typed(&self.connection, CancelTaskParams::new(&self.id))
+    }
+}
+
+impl fmt::Debug for TaskHandle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("TaskHandle").field(&self.id).finish()
+    }
+}
+
+impl Round {
+    /// Polls a task and answers its questions until it ends. `seen` is what is known of it.
+    pub(crate) async fn follow(
+        &mut self,
+        id: &str,
+        seen: Option<Task>,
+    ) -> Result<JsonObject, Error> {
+        let task = self.poll_to_end(id, seen).await.map_err(|cause| match cause {
+            Stop::Gone(error) => error,
+            Stop::Unfinished(cause) => {
+                Error::Unfinished { task: id.into(), cause: Box::new(cause) }
+            }
+        })?;
+        match (task.status, task.result, task.error) {
+            (TaskStatus::Completed, Some(result), _) => Ok(result),
+            (TaskStatus::Failed, _, Some(error)) => Err(Error::rpc(error)),
+            (TaskStatus::Cancelled, ..) => {
+                Err(Error::Cancelled { task: id.into(), reason: task.status_message })
+            }
+            (status, ..) => Err(Error::protocol(format_args!("a {status} task has no outcome"))),
+        }
+    }
+
+    async fn poll_to_end(&mut self, id: &str, mut seen: Option<Task>) -> Result<Task, Stop> {
+        let (mut answered, mut waiting_since) = (BTreeSet::new(), Instant::now());
+        loop {
+            let deadline = self.timeout.and_then(|limit| waiting_since.checked_add(limit));
+            let poll = self.poll(id, seen.as_ref());
+            let task = match deadline {
+                Some(deadline) => timeout_at(deadline, poll)
+                    .await
+                    .map_err(|_| Error::Waited(deadline - waiting_since))??,
+                None => poll.await?,
+            };
+            if seen.as_ref() != Some(&task) {
+                self.show(&task);
+            }
+            if task.status.is_terminal() {
+                return Ok(task);
+            }
+            // A server may go on listing a question for a while after it has the answer.
+            for (key, question) in task.input_requests.iter().flatten() {
+                if answered.insert(key.clone()) {
+                    let question = [(key.clone(), question.clone())].into();
+                    let answer = self.connection.answerers.answer_all(question).await?;
+                    self.insist(UpdateTaskParams::new(id, answer)).await?;
+                    waiting_since = Instant::now();
+                }
+            }
+            seen = Some(task);
+        }
+    }
+
+    async fn poll(&mut self, id: &str, last: Option<&Task>) -> Result<Task, Stop> {
+        if let Some(last) = last.filter(|last| !last.status.is_terminal()) {
+            sleep(last.poll_interval_ms.map_or(USUAL_POLL, Duration::from).max(QUICKEST_POLL))
+                .await;
+        }
+        match self.insist(GetTaskParams::new(id)).await {
+            Ok(mut task) => {
+                task.remove("resultType");
+                let invalid = |error| Error::protocol(format_args!("a task is invalid: {error}"));
+                Ok(from_object(task).map_err(invalid)?)
+            }
+            Err(error) if is_gone(&error) => Err(Stop::Gone(error)),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// Sends a request about a task until the server is back, which is safe for all of them.
+    async fn insist<M: Method>(&mut self, params: M) -> Result<JsonObject, Error> {
+        let params = to_object(params).map_err(|error| Error::Invalid(error.to_string()))?;
+        let mut round = Round::new(&self.connection, M::NAME, params);
+        (round.meta, round.timeout) = (self.meta.clone(), self.timeout);
+        let (start, mut pause) = (Instant::now(), FIRST_RETRY);
+        loop {
+            match round.exchange(&HeaderMap::new()).await {
+                Err(error) if self.connection.may_pass(&error, start.elapsed()) => {
+                    tracing::debug!("a task will be asked after again: {error}");
+                }
+                outcome => return outcome,
+            }
+            sleep(pause).await;
+            pause = (pause * 2).min(SLOWEST_RETRY);
+        }
+    }
+
+    /// Tells the call's observers. A task sends no notifications, so these stand in for them.
+    pub(crate) fn show(&mut self, task: &Task) {
+        self.notify(&Notification::Task(Box::new(task.clone())));
+        if let Some(reported) = task.progress() {
+            let mut progress = Progress::new(task.task_id.as_str(), reported.progress);
+            (progress.total, progress.message) = (reported.total, task.status_message.clone());
+            self.notify(&Notification::Progress(progress));
+        }
+    }
+}
+
+/// Why a task was not followed to its end.
+enum Stop {
+    /// The server has no such task.
+    Gone(Error),
+    Unfinished(Error),
+}
+
+impl From<Error> for Stop {
+    fn from(error: Error) -> Self {
+        Self::Unfinished(error)
+    }
+}
+
+fn is_gone(error: &Error) -> bool {
+    matches!(error.code(), Some(ErrorCode::INVALID_PARAMS | ErrorCode::METHOD_NOT_FOUND))
+}
+
+impl Connection {
+    /// Whether a failure may be that of a restart, and has not lasted too long.
+    fn may_pass(&self, error: &Error, lasted: Duration) -> bool {
+        let is_passing = |status: StatusCode| status.is_server_error() || status == 429;
+        lasted < self.limits.outage
+            && match error {
+                // A child process that has gone does not come back.
+                Error::Connection(_) => self.wire.has_headers(),
+                Error::Timeout { .. } => true,
+                Error::Http { status, .. } => is_passing(*status),
+                Error::Rpc { error, status } => {
+                    error.is_retryable() || status.is_some_and(is_passing)
+                }
+                _ => false,
+            }
+    }
+}

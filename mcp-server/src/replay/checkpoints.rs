@@ -1,0 +1,62 @@
+//! Checkpoints: one value that a long loop overwrites, where a step for each turn would fill the
+//! journal.
+
+use std::fmt::Display;
+
+use mcpbelt_core::from_value;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::{Kind, Phase, misfit};
+use crate::{Context, ToolError};
+
+impl Context {
+    /// Saves how far a loop has got, in place of what was saved under `key` before. In a task it
+    /// returns once the store has it.
+    ///
+    /// ```
+    /// # use mcpbelt_server::{Context, ToolError};
+    /// # async fn copy(_: u64) {}
+    /// # async fn tool(cx: Context) -> Result<(), ToolError> {
+    /// for block in cx.last_checkpoint("next").await?.unwrap_or(0_u64)..1_000_000 {
+    ///     copy(block).await;
+    ///     cx.checkpoint("next", block + 1).await?;
+    /// }
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// What was done after the last checkpoint is done again after a crash. A step may contain
+    /// checkpoints.
+    pub async fn checkpoint(
+        &self,
+        key: impl Display,
+        state: impl Serialize,
+    ) -> Result<(), ToolError> {
+        let (key, state, round) = (key.to_string(), serde_json::to_value(state)?, &self.0.round);
+        {
+            let mut round = round.lock();
+            // Work that has been told to stop may have broken off anywhere.
+            if round.phase < Phase::Settling {
+                round.journal.replace(Kind::Checkpoint, &key, state);
+            }
+        }
+        round.save().await;
+        if self.is_cancelled() { Err(round.park().await.into()) } else { Ok(()) }
+    }
+
+    /// What was last saved under `key` with [`checkpoint`](Self::checkpoint), in any run.
+    pub async fn last_checkpoint<T: DeserializeOwned>(
+        &self,
+        key: impl Display,
+    ) -> Result<Option<T>, ToolError> {
+        let (key, round) = (key.to_string(), &self.0.round);
+        let saved = round.lock().journal.get(Kind::Checkpoint, &key).cloned();
+        let problem = match saved.map(from_value).transpose() {
+            Ok(state) => return Ok(state),
+            Err(error) => {
+                format!("the checkpoint `{key}` does not read back as its type ({error})")
+            }
+        };
+        Err(round.fail(misfit(&problem)).await.into())
+    }
+}

@@ -1,0 +1,183 @@
+//! One run of a handler: what its `Context`, the `Drive` that polls it and, in a task, the worker
+//! that stores its journal all have to see.
+
+use std::collections::BTreeMap;
+use std::sync::{Mutex, MutexGuard};
+use std::task::Waker;
+use std::time::SystemTime;
+
+use mcpbelt_core::{InputRequest, RpcError};
+use serde::{Deserialize, Serialize};
+use tokio::sync::Notify;
+
+use super::{Entry, Journal, Kind};
+
+pub(crate) struct Round {
+    state: Mutex<RoundState>,
+    /// The phase or `saved` has changed.
+    changed: Notify,
+    /// Something waits for the journal to be stored.
+    wants_saving: Notify,
+}
+
+#[derive(Default)]
+pub(super) struct RoundState {
+    pub(super) journal: Journal,
+    /// How often this run has come to each step, sleep and question.
+    pub(super) reached: BTreeMap<(Kind, String), u32>,
+    /// The questions that wait for an answer, by their keys on the wire.
+    pub(super) open: BTreeMap<String, InputRequest>,
+    /// The sleeps that are worth giving up a worker for, by their keys, and when each ends.
+    pub(super) sleeps: BTreeMap<String, SystemTime>,
+    pub(super) steps_running: usize,
+    /// What ends the run, whatever the handler would make of it.
+    pub(super) fault: Option<RpcError>,
+    pub(super) phase: Phase,
+    pub(super) driver: Option<Waker>,
+    /// How many batches of entries have been taken to be stored, and how many of them are.
+    taken: u64,
+    saved: u64,
+    /// A task's latest report, and whether the worker has yet to take it.
+    report: (Report, bool),
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Phase {
+    #[default]
+    Running,
+    /// The call is to go on elsewhere. No step begins, and those in flight still count.
+    Yielding,
+    /// Nobody wants the result. The steps in flight are let finish, but are not remembered.
+    Settling,
+    /// The handler's future is gone, or is about to be.
+    Over,
+}
+
+/// How far a task has got.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Report {
+    pub(crate) done: Option<u64>,
+    pub(crate) total: Option<u64>,
+    pub(crate) message: Option<String>,
+}
+
+impl Round {
+    pub(crate) fn new(journal: Journal) -> Self {
+        let state = Mutex::new(RoundState { journal, ..RoundState::default() });
+        Self { state, changed: Notify::new(), wants_saving: Notify::new() }
+    }
+
+    pub(super) fn lock(&self) -> MutexGuard<'_, RoundState> {
+        crate::lock(&self.state)
+    }
+
+    /// Makes a change that the driver has to see, which it may not if a spawned task made it.
+    pub(super) fn update<T>(&self, change: impl FnOnce(&mut RoundState) -> T) -> T {
+        let mut state = self.lock();
+        let (output, driver) = (change(&mut state), state.driver.take());
+        drop(state);
+        driver.into_iter().for_each(Waker::wake);
+        output
+    }
+
+    pub(crate) fn phase(&self) -> Phase {
+        self.lock().phase
+    }
+
+    /// Moves on to `phase`, unless the run is past it.
+    pub(crate) fn enter(&self, phase: Phase) {
+        self.update(|round| round.phase = round.phase.max(phase));
+        self.changed.notify_waiters();
+    }
+
+    async fn until(&self, holds: impl Fn(&RoundState) -> bool) {
+        loop {
+            let changed = self.changed.notified();
+            if holds(&self.lock()) {
+                return;
+            }
+            changed.await;
+        }
+    }
+
+    pub(crate) async fn reached(&self, phase: Phase) {
+        self.until(|round| round.phase >= phase).await;
+    }
+
+    /// Holds the handler where it is until it is dropped. Only a task that it spawned ever gets
+    /// the message, which lets that task end too.
+    pub(crate) async fn park(&self) -> RpcError {
+        self.reached(Phase::Over).await;
+        RpcError::internal("This round of the call is over.")
+    }
+
+    /// Ends the run with an error that the handler cannot swallow.
+    pub(crate) async fn fail(&self, error: RpcError) -> RpcError {
+        self.update(|round| _ = round.fault.get_or_insert(error));
+        self.park().await
+    }
+
+    pub(crate) fn take_journal(&self) -> Journal {
+        std::mem::take(&mut self.lock().journal)
+    }
+
+    /// In a task, waits until the store has all that is in the journal, or never will.
+    pub(super) async fn save(&self) {
+        let batch = {
+            let round = self.lock();
+            round.taken + u64::from(round.journal.has_unsaved())
+        };
+        self.wants_saving.notify_one();
+        self.until(|round| round.saved >= batch || round.phase >= Phase::Settling).await;
+    }
+
+    pub(crate) async fn wants_saving(&self) {
+        self.wants_saving.notified().await;
+    }
+
+    /// The entries that are new. Call [`saved`](Self::saved) once they are stored.
+    pub(crate) fn take_unsaved(&self) -> Vec<Entry> {
+        let mut round = self.lock();
+        let entries = round.journal.take_unsaved();
+        round.taken += u64::from(!entries.is_empty());
+        entries
+    }
+
+    pub(crate) fn saved(&self) {
+        let mut round = self.lock();
+        round.saved = round.taken;
+        drop(round);
+        self.changed.notify_waiters();
+    }
+
+    pub(crate) fn report(&self, change: impl FnOnce(&mut Report)) {
+        let (report, is_new) = &mut self.lock().report;
+        let before = report.clone();
+        change(report);
+        *is_new |= *report != before;
+    }
+
+    /// The latest report, if it has changed.
+    pub(crate) fn take_report(&self) -> Option<Report> {
+        let (report, is_new) = &mut self.lock().report;
+        std::mem::take(is_new).then(|| report.clone())
+    }
+}
+
+impl RoundState {
+    /// Counts an arrival at a step, a sleep or a question, from 1.
+    pub(super) fn reach(&mut self, kind: Kind, key: &str) -> u32 {
+        let times = self.reached.entry((kind, key.to_owned())).or_default();
+        *times += 1;
+        *times
+    }
+}
+
+/// Takes a question or a sleep back when its future is dropped, as the loser of a `select!` is.
+pub(super) struct Withdraw<'r, F: FnMut(&mut RoundState)>(pub(super) &'r Round, pub(super) F);
+
+impl<F: FnMut(&mut RoundState)> Drop for Withdraw<'_, F> {
+    fn drop(&mut self) {
+        (self.1)(&mut self.0.lock());
+    }
+}

@@ -1,0 +1,123 @@
+//! Reading a store's address. It may hold a password, so no message repeats it.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::{Need, Store, StoreError, StoreErrorKind};
+
+#[derive(Clone)]
+pub(crate) enum Location {
+    #[cfg(feature = "sqlite")]
+    Sqlite(std::path::PathBuf),
+    #[cfg(feature = "postgres")]
+    Postgres(Box<sqlx::postgres::PgConnectOptions>),
+}
+
+impl Location {
+    pub(crate) fn parse(address: &str) -> Result<Self, StoreError> {
+        let (scheme, rest) = address.trim().split_once(':').unwrap_or_default();
+        let location: Result<Self, String> = match (scheme.to_ascii_lowercase().as_str(), rest) {
+            #[cfg(feature = "sqlite")]
+            ("sqlite" | "sqlite3", path) => sqlite(path),
+            #[cfg(feature = "postgres")]
+            ("postgres" | "postgresql", rest) => postgres(rest),
+            #[cfg(not(feature = "sqlite"))]
+            ("sqlite" | "sqlite3", _) => {
+                Err("this build lacks mcpbelt-server's feature `sqlite`".into())
+            }
+            #[cfg(not(feature = "postgres"))]
+            ("postgres" | "postgresql", _) => {
+                Err("this build lacks mcpbelt-server's feature `postgres`".into())
+            }
+            _ => {
+                Err("a store's address is `sqlite:PATH` or `postgres://USER@HOST/DATABASE`".into())
+            }
+        };
+        location.map_err(StoreError::other)
+    }
+
+    /// Each server has a file of its own, since servers are built with different releases.
+    #[cfg(feature = "sqlite")]
+    pub(crate) fn default_for(server: &str, need: Need) -> Result<Self, StoreError> {
+        // Until a task needs it, a folder that cannot be found only means that there is no store.
+        let kind =
+            if need == Need::Create { StoreErrorKind::Other } else { StoreErrorKind::Missing };
+        let homeless = || StoreError::new(kind, "there is no home folder; set MCPBELT_STORE");
+        let folder = super::default_folder().ok_or_else(homeless)?;
+        if need == Need::Create {
+            std::fs::create_dir_all(&folder).map_err(|error| {
+                StoreError::other(error).during(format_args!("create {}", folder.display()))
+            })?;
+        }
+        let plain = |it: char| if it.is_alphanumeric() || it == '-' { it } else { '_' };
+        let name: String = server.chars().take(60).map(plain).collect();
+        Ok(Self::Sqlite(folder.join(name + ".sqlite")))
+    }
+
+    #[cfg(not(feature = "sqlite"))]
+    pub(crate) fn default_for(_: &str, _: Need) -> Result<Self, StoreError> {
+        Err(StoreError::new(
+            StoreErrorKind::Other,
+            "tasks need a store: set MCPBELT_STORE, or turn on mcpbelt-server's feature `sqlite`",
+        ))
+    }
+
+    pub(crate) async fn open(&self, need: Need) -> Result<Arc<dyn Store>, StoreError> {
+        let opened = self.connect(need).await;
+        opened.map_err(|error| error.during(format_args!("open {self}")))
+    }
+
+    #[cfg_attr(not(any(feature = "sqlite", feature = "postgres")), expect(unused_variables))]
+    async fn connect(&self, need: Need) -> Result<Arc<dyn Store>, StoreError> {
+        match *self {
+            #[cfg(feature = "sqlite")]
+            Self::Sqlite(ref path) => super::sql::sqlite::open(path.clone(), need).await,
+            #[cfg(feature = "postgres")]
+            Self::Postgres(ref options) => super::sql::postgres::open(options, need).await,
+        }
+    }
+}
+
+#[cfg(feature = "sqlite")]
+fn sqlite(path: &str) -> Result<Location, String> {
+    // Other programs write it as a URL, with two slashes before the path.
+    match path.strip_prefix("//").unwrap_or(path) {
+        "" => Err("`sqlite:` needs the path of a file after it".into()),
+        path if path.contains('?') => {
+            Err("`sqlite:` takes a path, and no options after `?`".into())
+        }
+        path if path.starts_with("~/") => Err("`~` is not expanded: write the whole path".into()),
+        path => Ok(Location::Sqlite(path.into())),
+    }
+}
+
+#[cfg(feature = "postgres")]
+fn postgres(rest: &str) -> Result<Location, String> {
+    let rest = rest.strip_prefix("//").ok_or("`postgres:` needs `//` after it")?;
+    // Parts of such a password would be taken for the host or the database, and be shown as those.
+    let (authority, later) = rest.split_at(rest.find(['/', '?', '#']).unwrap_or(rest.len()));
+    if later.contains('@') && authority.rsplit('@').next().is_some_and(|host| !host.is_empty()) {
+        let advice = "in a password or an option, write `/` as %2F, `?` as %3F, `#` as %23 and \
+                      `@` as %40";
+        return Err(advice.into());
+    }
+    let options = format!("postgres://{rest}").parse();
+    let options = options.map_err(|error| format!("the PostgreSQL address is invalid: {error}"))?;
+    Ok(Location::Postgres(Box::new(options)))
+}
+
+impl fmt::Display for Location {
+    #[cfg_attr(not(any(feature = "sqlite", feature = "postgres")), expect(unused_variables))]
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            #[cfg(feature = "sqlite")]
+            Self::Sqlite(ref path) => write!(f, "the SQLite store {}", path.display()),
+            #[cfg(feature = "postgres")]
+            Self::Postgres(ref options) => {
+                let (host, port) = (options.get_host(), options.get_port());
+                let database = options.get_database().unwrap_or(options.get_username());
+                write!(f, "the PostgreSQL store {host}:{port}/{database}")
+            }
+        }
+    }
+}

@@ -1,0 +1,191 @@
+//! PostgreSQL: one database for any number of replicas.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::{StreamExt, stream};
+use sqlx::postgres::{PgArguments, PgConnectOptions, PgListener, PgPoolOptions, PgRow};
+use sqlx::query::Query;
+use sqlx::{AssertSqlSafe, Column, ConnectOptions, Connection, PgConnection, PgPool, Postgres};
+use sqlx::{Row as _, TypeInfo};
+use tokio::time::timeout;
+
+use super::statement::{Cell, Cells, Engine, REPLACE_ROW, Statement};
+use super::{Sql, schema};
+use crate::store::{Messages, Need, Pending, Row, Store, StoreError, StoreErrorKind};
+
+/// For each process. One of them listens.
+const CONNECTIONS: u32 = 8;
+
+/// How long a caller waits to hear that the database is down.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+
+/// A connection that has been silent for this long is tested, since it may have been cut.
+const IDLE_CHECK: Duration = Duration::from_secs(15);
+
+const CHANNEL: &str = "mcpbelt";
+
+/// "mcpbelt" in ASCII: the advisory lock that replicas take to migrate.
+const MIGRATION_LOCK: i64 = 0x006d_6370_6265_6c74;
+
+struct Pool(PgPool);
+
+pub(in crate::store) async fn open(
+    options: &PgConnectOptions,
+    need: Need,
+) -> Result<Arc<dyn Store>, StoreError> {
+    let options = options.clone().disable_statement_logging();
+    // Not from the pool, which would try again until its time is up and then not say why.
+    let connecting = timeout(2 * CONNECT_TIMEOUT, options.connect()).await;
+    let mut connection = connecting.unwrap_or(Err(sqlx::Error::PoolTimedOut)).map_err(failed)?;
+    let version = version(&mut connection).await.map_err(failed)?;
+    if version == 0 && need == Need::Existing {
+        return Err(schema::no_store());
+    }
+    // A role that may not create tables can use ones that are up to date.
+    if schema::upgrade(version)?.is_some() {
+        migrate(&mut connection).await?;
+    }
+    connection.close().await.map_err(failed)?;
+    let pool = PgPoolOptions::new()
+        .max_connections(CONNECTIONS)
+        .acquire_timeout(CONNECT_TIMEOUT)
+        .acquire_slow_threshold(Duration::MAX)
+        .test_before_acquire(false)
+        // Under load a ping would be a third of the traffic, so only a resting connection gets one.
+        .before_acquire(|connection, state| {
+            Box::pin(async move {
+                Ok(state.idle_for < Duration::from_millis(100) || connection.ping().await.is_ok())
+            })
+        });
+    Ok(Arc::new(Sql(Pool(pool.connect_lazy_with(options)))))
+}
+
+async fn version(connection: &mut PgConnection) -> sqlx::Result<i64> {
+    let exists = sqlx::query_scalar("SELECT to_regclass('mcpbelt_versions') IS NOT NULL");
+    match exists.fetch_one(&mut *connection).await? {
+        true => sqlx::query_scalar(schema::READ_VERSION).fetch_one(connection).await,
+        false => Ok(0),
+    }
+}
+
+async fn migrate(connection: &mut PgConnection) -> Result<(), StoreError> {
+    let mut locked = connection.begin().await.map_err(failed)?;
+    let lock = format!(
+        "SET TRANSACTION ISOLATION LEVEL READ COMMITTED; \
+         SET LOCAL client_min_messages = warning; \
+         SET LOCAL idle_in_transaction_session_timeout = '10s'; \
+         SELECT pg_advisory_xact_lock({MIGRATION_LOCK}); {}",
+        schema::CREATE_VERSIONS
+    );
+    sqlx::raw_sql(AssertSqlSafe(lock)).execute(&mut *locked).await.map_err(failed)?;
+    if let Some(script) = schema::upgrade(version(&mut locked).await.map_err(failed)?)? {
+        sqlx::raw_sql(AssertSqlSafe(script)).execute(&mut *locked).await.map_err(failed)?;
+    }
+    locked.commit().await.map_err(failed)
+}
+
+impl Pool {
+    async fn fetch(
+        &self,
+        query: Query<'_, Postgres, PgArguments>,
+    ) -> Result<Vec<Cells>, StoreError> {
+        let rows = query.fetch_all(&self.0).await;
+        rows.and_then(|rows| rows.iter().map(cells).collect()).map_err(failed)
+    }
+}
+
+impl Engine for Pool {
+    const NOW: &'static str = "(date_part('epoch', now()) * 1000)::bigint";
+    const GREATEST: &'static str = "greatest";
+    const SKIP_LOCKED: &'static str = "FOR UPDATE SKIP LOCKED";
+
+    fn read(&self, statement: Statement) -> Pending<'_, Vec<Cells>> {
+        Box::pin(self.fetch(query(statement)))
+    }
+
+    fn write<'a>(&'a self, mut statement: Statement, rows: &'a [Row]) -> Pending<'a, Vec<Cells>> {
+        if rows.is_empty() {
+            return Box::pin(self.fetch(query(statement)));
+        }
+        let (keys, values) = (statement.parameters.len() + 1, statement.parameters.len() + 2);
+        statement.sql = format!(
+            "WITH changed AS ({}), journaled AS ( \
+                 INSERT INTO mcpbelt_journal \
+                 SELECT $1, new.* FROM changed, unnest(${keys}, ${values}) AS new {REPLACE_ROW} \
+             ) \
+             SELECT * FROM changed",
+            statement.sql
+        );
+        let (keys, values): (Vec<_>, Vec<_>) = rows.iter().map(|r| (&*r.key, &*r.value)).unzip();
+        Box::pin(self.fetch(query(statement).bind(keys).bind(values)))
+    }
+
+    /// The names of channels are too short to hold a deployment's, so that goes into the payload.
+    fn publish<'a>(&'a self, deployment: &'a str, message: &'a str) -> Pending<'a, ()> {
+        let notify = sqlx::query("SELECT pg_notify($1, $2)").bind(CHANNEL);
+        let notify = notify.bind(format!("{deployment}\n{message}")).execute(&self.0);
+        Box::pin(async { notify.await.map(drop).map_err(failed) })
+    }
+
+    fn listen<'a>(&'a self, deployment: &'a str) -> Pending<'a, Messages> {
+        Box::pin(async move {
+            let mut listener = PgListener::connect_with(&self.0).await.map_err(failed)?;
+            listener.eager_reconnect(false);
+            listener.listen(CHANNEL).await.map_err(failed)?;
+            let prefix = format!("{deployment}\n");
+            let ours = move |payload: String| {
+                std::future::ready(payload.strip_prefix(&prefix).map(str::to_owned))
+            };
+            Ok(stream::unfold(listener, next_payload).filter_map(ours).boxed())
+        })
+    }
+}
+
+async fn next_payload(mut listener: PgListener) -> Option<(String, PgListener)> {
+    loop {
+        if let Ok(received) = timeout(IDLE_CHECK, listener.try_recv()).await {
+            return Some((received.ok()??.payload().to_owned(), listener));
+        }
+        timeout(CONNECT_TIMEOUT, sqlx::query("SELECT 1").execute(&mut listener))
+            .await
+            .ok()?
+            .ok()?;
+    }
+}
+
+fn query(Statement { sql, parameters }: Statement) -> Query<'static, Postgres, PgArguments> {
+    parameters.into_iter().fold(sqlx::query(AssertSqlSafe(sql)), |query, cell| match cell {
+        Cell::Integer(integer) => query.bind(integer),
+        Cell::Text(text) => query.bind(text),
+    })
+}
+
+fn cells(row: &PgRow) -> sqlx::Result<Cells> {
+    let cell = |column: &sqlx::postgres::PgColumn| match column.type_info().name() {
+        "INT8" => row.try_get(column.ordinal()).map(Cell::Integer),
+        _ => row.try_get(column.ordinal()).map(Cell::Text),
+    };
+    row.columns().iter().map(cell).collect()
+}
+
+/// The codes are those of PostgreSQL's appendix A.
+fn failed(error: sqlx::Error) -> StoreError {
+    use StoreErrorKind::{Full, Other, Unavailable};
+    match error {
+        sqlx::Error::Database(refusal) => {
+            let kind = match refusal.code().as_deref().unwrap_or_default() {
+                "53100" => Full,
+                // Connections, rollbacks, resources, and an operator's stop; a standby's refusal.
+                code if ["08", "40", "53", "57", "25006"].iter().any(|c| code.starts_with(c)) => {
+                    Unavailable
+                }
+                _ => Other,
+            };
+            StoreError::new(kind, refusal.message())
+        }
+        sqlx::Error::Io(cause) => StoreError::new(Unavailable, cause),
+        sqlx::Error::PoolTimedOut => StoreError::new(Unavailable, "no connection came in time"),
+        error => StoreError::other(error),
+    }
+}

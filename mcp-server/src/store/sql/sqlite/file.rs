@@ -1,0 +1,105 @@
+//! Opening a SQLite file, and bringing its tables up to date.
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+use std::{fs, io};
+
+use rusqlite::{Connection, OpenFlags, TransactionBehavior};
+
+use super::super::schema;
+use super::failed;
+use crate::store::{Need, StoreError, StoreErrorKind};
+
+/// The path that gives a store in memory, which is for tests.
+pub(super) const IN_MEMORY: &str = ":memory:";
+
+/// How long another process may hold the write lock before a write is given up.
+const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
+
+pub(super) fn connect(path: &Path) -> Result<Connection, StoreError> {
+    let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+    let connection = Connection::open_with_flags(path, flags).map_err(failed)?;
+    connection.busy_timeout(BUSY_TIMEOUT).map_err(failed)?;
+    // With less than `FULL`, a power cut could lose a task whose id has been given out.
+    let settings = "PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON;";
+    connection.execute_batch(settings).map_err(failed)?;
+    Ok(connection)
+}
+
+/// Nothing is written to a file until it is known to be a database that this release can use.
+pub(super) fn open(path: &Path, need: Need) -> Result<Connection, StoreError> {
+    match need {
+        _ if path == Path::new(IN_MEMORY) => {}
+        Need::Create => create(path).map_err(refused)?,
+        Need::Existing if !path.is_file() => return Err(schema::no_store()),
+        Need::Existing => {}
+    }
+    let mut connection = connect(path)?;
+    let version = version(&connection).map_err(failed)?;
+    if version == 0 && need == Need::Existing {
+        return Err(schema::no_store());
+    }
+    let is_behind = schema::upgrade(version)?.is_some();
+    use_write_ahead_log(&connection)?;
+    if is_behind {
+        migrate(&mut connection)?;
+    }
+    Ok(connection)
+}
+
+/// Only its owner may read it, since it holds arguments and perhaps a key.
+fn create(path: &Path) -> io::Result<()> {
+    // Closing any handle on a file drops all of the process's locks on it, SQLite's included. So
+    // no other thread may get to open the file while this one has it.
+    static CREATING: std::sync::Mutex<()> = std::sync::Mutex::new(());
+    let _creating = crate::lock(&CREATING);
+    let mut options = fs::OpenOptions::new();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    match options.write(true).create_new(true).open(path) {
+        Err(_) if path.is_file() => Ok(()),
+        Err(_) if path.is_dir() => Err(io::Error::other("it is a folder; name a file in it")),
+        created => created.map(drop),
+    }
+}
+
+fn refused(error: io::Error) -> StoreError {
+    match error.kind() {
+        io::ErrorKind::NotFound => StoreError::other("its folder does not exist"),
+        io::ErrorKind::StorageFull => StoreError::new(StoreErrorKind::Full, error),
+        _ => StoreError::other(error),
+    }
+}
+
+fn version(connection: &Connection) -> rusqlite::Result<i64> {
+    if !connection.table_exists(None, "mcpbelt_versions")? {
+        return Ok(0);
+    }
+    connection.query_row(schema::READ_VERSION, [], |row| row.get(0))
+}
+
+/// Where two processes make this change at once, SQLite fails one without waiting.
+fn use_write_ahead_log(connection: &Connection) -> Result<(), StoreError> {
+    let start = Instant::now();
+    loop {
+        match connection.pragma_update(None, "journal_mode", "WAL").map_err(failed) {
+            Err(error)
+                if error.kind() == StoreErrorKind::Unavailable
+                    && start.elapsed() < BUSY_TIMEOUT =>
+            {
+                std::thread::sleep(Duration::from_millis(10));
+            }
+            outcome => return outcome,
+        }
+    }
+}
+
+fn migrate(connection: &mut Connection) -> Result<(), StoreError> {
+    let locked =
+        connection.transaction_with_behavior(TransactionBehavior::Immediate).map_err(failed)?;
+    locked.execute_batch(schema::CREATE_VERSIONS).map_err(failed)?;
+    if let Some(script) = schema::upgrade(version(&locked).map_err(failed)?)? {
+        locked.execute_batch(&script).map_err(failed)?;
+    }
+    locked.commit().map_err(failed)
+}

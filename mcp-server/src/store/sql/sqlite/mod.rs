@@ -1,0 +1,114 @@
+//! SQLite: one file, which the processes of one host may share.
+
+mod file;
+mod thread;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::{StreamExt, stream};
+use rusqlite::ErrorCode;
+use thread::Thread;
+
+use super::Sql;
+use super::statement::{Cells, Engine, Statement, damaged};
+use crate::store::{Messages, Need, Pending, Row, Store, StoreError, StoreErrorKind};
+
+/// SQLite cannot wake another process, so messages are looked for this often.
+const MESSAGE_POLL: Duration = Duration::from_millis(100);
+
+const MESSAGE_LIFETIME: Duration = Duration::from_secs(10);
+
+/// Reads have a connection of their own, and so never wait for a commit.
+struct Sqlite {
+    reader: Thread,
+    writer: Thread,
+}
+
+pub(in crate::store) async fn open(
+    path: PathBuf,
+    need: Need,
+) -> Result<Arc<dyn Store>, StoreError> {
+    let opening = tokio::task::spawn_blocking(move || {
+        let writer = Thread::writer(file::open(&path, need)?)?;
+        let is_in_memory = path == Path::new(file::IN_MEMORY);
+        let reader =
+            if is_in_memory { writer.clone() } else { Thread::reader(file::connect(&path)?)? };
+        Ok(Arc::new(Sql(Sqlite { reader, writer })) as _)
+    });
+    opening.await.map_err(StoreError::other)?
+}
+
+impl Engine for Sqlite {
+    const NOW: &'static str = "CAST(round(unixepoch('subsec') * 1000) AS INTEGER)";
+    const GREATEST: &'static str = "max";
+    const SKIP_LOCKED: &'static str = "";
+
+    fn read(&self, statement: Statement) -> Pending<'_, Vec<Cells>> {
+        Box::pin(self.reader.run(statement, Vec::new()))
+    }
+
+    fn write<'a>(&'a self, statement: Statement, rows: &'a [Row]) -> Pending<'a, Vec<Cells>> {
+        Box::pin(self.writer.run(statement, rows.to_vec()))
+    }
+
+    fn publish<'a>(&'a self, deployment: &'a str, message: &'a str) -> Pending<'a, ()> {
+        let now = Self::NOW;
+        let add = format!(
+            "INSERT INTO mcpbelt_messages \
+             SELECT coalesce(max(id), 0) + 1, {now}, $1, $2 FROM mcpbelt_messages"
+        );
+        // The newest always stays, so that ids are never used twice and a gap shows a loss.
+        let prune = format!(
+            "DELETE FROM mcpbelt_messages WHERE id < \
+             (SELECT id FROM mcpbelt_messages WHERE sent > {now} - $1 ORDER BY id LIMIT 1)"
+        );
+        let add = self.write(Statement::new(add).text(deployment).text(message), &[]);
+        let prune = self.write(Statement::new(prune).millis(MESSAGE_LIFETIME), &[]);
+        Box::pin(async { tokio::try_join!(add, prune).map(drop) })
+    }
+
+    fn listen<'a>(&'a self, deployment: &'a str) -> Pending<'a, Messages> {
+        Box::pin(async move {
+            let last = Statement::new("SELECT coalesce(max(id), 0) FROM mcpbelt_messages");
+            let last = self.read(last).await?.pop().ok_or_else(damaged)?.count()?;
+            let inbox = Inbox { reader: self.reader.clone(), deployment: deployment.into(), last };
+            Ok(stream::unfold(inbox, Inbox::next).flat_map(stream::iter).boxed())
+        })
+    }
+}
+
+struct Inbox {
+    reader: Thread,
+    deployment: String,
+    last: u64,
+}
+
+impl Inbox {
+    async fn next(mut self) -> Option<(Vec<String>, Self)> {
+        tokio::time::sleep(MESSAGE_POLL).await;
+        let sql = "SELECT id, deployment, message FROM mcpbelt_messages WHERE id > $1 ORDER BY id";
+        let mut messages = Vec::new();
+        for mut cells in self.reader.run(Statement::new(sql).count(self.last), vec![]).await.ok()? {
+            self.last = cells.count().ok().filter(|&id| id == self.last + 1)?;
+            if cells.text().ok()? == self.deployment {
+                messages.push(cells.text().ok()?);
+            }
+        }
+        Some((messages, self))
+    }
+}
+
+fn failed(error: rusqlite::Error) -> StoreError {
+    let kind = match error.sqlite_error_code() {
+        Some(ErrorCode::DiskFull) => StoreErrorKind::Full,
+        Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => StoreErrorKind::Unavailable,
+        // This is how a full disk shows while the index of the write-ahead log has to grow.
+        _ if error.sqlite_extended_error_code() == Some(rusqlite::ffi::SQLITE_IOERR_SHMSIZE) => {
+            return StoreError::new(StoreErrorKind::Full, "the disk is full");
+        }
+        _ => StoreErrorKind::Other,
+    };
+    StoreError::new(kind, error)
+}

@@ -1,0 +1,115 @@
+//! A thread that owns a connection. The writes that arrive during one commit share the next, so a
+//! busy server pays for far fewer syncs than it has writes.
+
+use std::sync::mpsc;
+
+use rusqlite::types::{ToSql, ToSqlOutput, ValueRef};
+use rusqlite::{Connection, Transaction, TransactionBehavior, params_from_iter};
+use tokio::sync::oneshot;
+
+use super::super::statement::{Cell, Cells, REPLACE_ROW, Statement};
+use super::failed;
+use crate::store::{Row, StoreError};
+
+const WRITES_PER_COMMIT: usize = 256;
+
+/// The thread ends when the last clone is dropped.
+#[derive(Clone)]
+pub(super) struct Thread(mpsc::Sender<Job>);
+
+struct Job {
+    statement: Statement,
+    rows: Vec<Row>,
+    reply: oneshot::Sender<Result<Vec<Cells>, StoreError>>,
+}
+
+impl Thread {
+    pub(super) fn reader(connection: Connection) -> Result<Self, StoreError> {
+        Self::spawn(move |jobs| {
+            for job in jobs {
+                let outcome = job.execute(&connection).map_err(failed);
+                let _ = job.reply.send(outcome);
+            }
+        })
+    }
+
+    pub(super) fn writer(connection: Connection) -> Result<Self, StoreError> {
+        Self::spawn(move |jobs| {
+            while let Ok(first) = jobs.recv() {
+                let waiting = [first].into_iter().chain(jobs.try_iter()).take(WRITES_PER_COMMIT);
+                // A caller that has given up has been told that its write failed.
+                commit(&connection, waiting.filter(|job| !job.reply.is_closed()).collect());
+            }
+        })
+    }
+
+    fn spawn(serve: impl FnOnce(mpsc::Receiver<Job>) + Send + 'static) -> Result<Self, StoreError> {
+        let (sender, jobs) = mpsc::channel();
+        let thread = std::thread::Builder::new().name("mcpbelt-sqlite".into());
+        thread.spawn(|| serve(jobs)).map(|_| Self(sender)).map_err(StoreError::other)
+    }
+
+    pub(super) async fn run(
+        &self,
+        statement: Statement,
+        rows: Vec<Row>,
+    ) -> Result<Vec<Cells>, StoreError> {
+        let (reply, outcome) = oneshot::channel();
+        let _ = self.0.send(Job { statement, rows, reply });
+        outcome.await.map_err(|_| StoreError::other("the thread of the database has ended"))?
+    }
+}
+
+fn commit(connection: &Connection, jobs: Vec<Job>) {
+    let transaction = match Transaction::new_unchecked(connection, TransactionBehavior::Immediate) {
+        Ok(transaction) => transaction,
+        Err(error) => return fail(jobs, &failed(error)),
+    };
+    let results: Result<Vec<_>, _> = jobs.iter().map(|job| job.execute(&transaction)).collect();
+    match results.and_then(|results| transaction.commit().map(|()| results)) {
+        Ok(results) => jobs.into_iter().zip(results).for_each(|(job, r)| _ = job.reply.send(Ok(r))),
+        // One write that does not fit on the disk is no reason to fail the others.
+        Err(_) if jobs.len() > 1 => jobs.into_iter().for_each(|job| commit(connection, vec![job])),
+        Err(error) => fail(jobs, &failed(error)),
+    }
+}
+
+fn fail(jobs: Vec<Job>, error: &StoreError) {
+    jobs.into_iter().for_each(|job| _ = job.reply.send(Err(error.clone())));
+}
+
+impl Job {
+    fn execute(&self, connection: &Connection) -> rusqlite::Result<Vec<Cells>> {
+        let Statement { sql, parameters } = &self.statement;
+        // SQLite takes `$2` for a name, and numbers names in the order in which they appear.
+        let mut statement = connection.prepare_cached(&sql.replace('$', "?"))?;
+        let columns = statement.column_count();
+        let cells = |row: &rusqlite::Row| (0..columns).map(|at| cell(row.get_ref(at)?)).collect();
+        let found = statement.query_map(params_from_iter(parameters), cells)?;
+        let found = found.collect::<Result<Vec<_>, _>>()?;
+        if !found.is_empty() && !self.rows.is_empty() {
+            let sql = format!("INSERT INTO mcpbelt_journal VALUES (?, ?, ?) {REPLACE_ROW}");
+            let mut insert = connection.prepare_cached(&sql)?;
+            for Row { key, value } in &self.rows {
+                insert.execute((&parameters[0], key, value))?;
+            }
+        }
+        Ok(found)
+    }
+}
+
+fn cell(value: ValueRef) -> rusqlite::Result<Cell> {
+    Ok(match value {
+        ValueRef::Integer(integer) => Cell::Integer(Some(integer)),
+        value => Cell::Text(value.as_str_or_null()?.map(str::to_owned)),
+    })
+}
+
+impl ToSql for Cell {
+    fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
+        match self {
+            Self::Integer(integer) => integer.to_sql(),
+            Self::Text(text) => text.to_sql(),
+        }
+    }
+}

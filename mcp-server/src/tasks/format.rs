@@ -1,0 +1,160 @@
+//! What the store holds of a task, and how it is written.
+//!
+//! Each part is the JSON `[1, value]`, where `1` is the version of this format. Where a secret is
+//! set, that is sealed for its task and its place in it. Plain parts are always read, so that tasks
+//! survive the setting of a first secret.
+//!
+//! | Place | Value |
+//! |---|---|
+//! | The row `call` | A [`StoredCall`] |
+//! | Any other row | An entry of the journal, under a digest of its kind and key |
+//! | `progress` | A [`Report`] |
+//! | `detail` | A [`Detail`] |
+
+use std::collections::BTreeMap;
+
+use mcpbelt_core::{InputRequest, JsonObject, RequestMeta, RpcError, from_text, from_value};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::replay::{Entry, Report, digest};
+use crate::seal::Secrets;
+use crate::store::{Row, TaskRecord};
+use crate::{Runtime, Server};
+
+const VERSION: u64 = 1;
+const CALL: &str = "call";
+
+/// All that a replica needs, besides the journal, to make the call again.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct StoredCall {
+    /// The tool's `task_version`.
+    pub(crate) version: u32,
+    pub(crate) arguments: Value,
+    pub(crate) meta: Box<RequestMeta>,
+    /// What a raw handler was given besides the arguments.
+    pub(crate) responses: Option<JsonObject>,
+    pub(crate) own_state: Option<String>,
+}
+
+/// What a task's status comes with.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Detail {
+    Questions(BTreeMap<String, InputRequest>),
+    Result(JsonObject),
+    Error(RpcError),
+    /// Why it was cancelled.
+    Reason(String),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Unreadable {
+    #[error("it is sealed with a key that is not in MCPBELT_SECRET here")]
+    Sealed,
+    #[error("a newer release of mcpbelt wrote it")]
+    Newer,
+    #[error("it is damaged, or nested more than 120 deep")]
+    Damaged,
+}
+
+/// Reads the parts of one task.
+#[derive(Clone, Copy)]
+pub(super) struct Reader<'a> {
+    pub(super) secrets: &'a Secrets,
+    pub(super) id: &'a str,
+}
+
+/// Writes the parts of one task.
+#[derive(Clone, Copy)]
+pub(super) struct Writer<'a> {
+    /// `None` writes plain parts.
+    pub(super) sealing: Option<(&'a Secrets, &'a dyn Runtime)>,
+    pub(super) id: &'a str,
+}
+
+impl Server {
+    pub(super) fn reader<'a>(&'a self, id: &'a str) -> Reader<'a> {
+        Reader { secrets: &self.0.secrets, id }
+    }
+
+    /// The key that is kept in the store would hide nothing from whoever can read the store.
+    pub(super) fn writer<'a>(&'a self, id: &'a str) -> Writer<'a> {
+        let secrets = &self.0.secrets;
+        Writer { sealing: secrets.is_configured().then(|| (secrets, &*self.0.runtime)), id }
+    }
+}
+
+fn purpose(id: &str, place: &str) -> String {
+    format!("task {id} {place}")
+}
+
+impl Writer<'_> {
+    fn write(self, place: &str, value: impl Serialize) -> String {
+        let plain = serde_json::to_string(&(VERSION, value)).expect("the parts have string keys");
+        match self.sealing {
+            Some((keys, runtime)) => keys.seal(&purpose(self.id, place), plain.as_bytes(), runtime),
+            None => plain,
+        }
+    }
+
+    pub(super) fn call(self, call: &StoredCall) -> Row {
+        Row { key: CALL.into(), value: self.write(CALL, call) }
+    }
+
+    pub(super) fn entry(self, entry: Entry) -> Row {
+        let key = digest([&json!([entry.0, entry.1])]);
+        Row { value: self.write(&key, entry), key }
+    }
+
+    pub(super) fn progress(self, report: &Report) -> String {
+        self.write("progress", report)
+    }
+
+    pub(super) fn detail(self, detail: &Detail) -> String {
+        self.write("detail", detail)
+    }
+}
+
+impl Reader<'_> {
+    fn read<T: DeserializeOwned>(self, place: &str, text: &str) -> Result<T, Unreadable> {
+        let value = if text.starts_with('[') {
+            from_text(text)
+        } else {
+            let plain = self.secrets.open(&purpose(self.id, place), text);
+            from_text(&String::from_utf8_lossy(&plain.ok_or(Unreadable::Sealed)?))
+        };
+        match value.map(from_value::<(u64, Value)>) {
+            Some(Ok((VERSION, value))) => from_value(value).map_err(|_| Unreadable::Damaged),
+            Some(Ok(_)) => Err(Unreadable::Newer),
+            _ => Err(Unreadable::Damaged),
+        }
+    }
+
+    pub(super) fn journal(self, rows: &[Row]) -> Result<(StoredCall, Vec<Entry>), Unreadable> {
+        let call = rows.iter().find(|row| row.key == CALL).ok_or(Unreadable::Damaged)?;
+        let call = self.read(CALL, &call.value)?;
+        let entries = rows.iter().filter(|row| row.key != CALL);
+        Ok((call, entries.map(|row| self.read(&row.key, &row.value)).collect::<Result<_, _>>()?))
+    }
+
+    pub(super) fn progress(self, task: &TaskRecord) -> Result<Option<Report>, Unreadable> {
+        task.progress.as_ref().map(|text| self.read("progress", text)).transpose()
+    }
+
+    pub(super) fn detail(self, task: &TaskRecord) -> Result<Option<Detail>, Unreadable> {
+        task.detail.as_ref().map(|text| self.read("detail", text)).transpose()
+    }
+}
+
+impl From<Unreadable> for RpcError {
+    fn from(why: Unreadable) -> Self {
+        let message = format!("This replica cannot read the task: {why}.");
+        match why {
+            // Another replica can, while a key or a release is being rolled out.
+            Unreadable::Sealed | Unreadable::Newer => Self::unavailable(message),
+            Unreadable::Damaged => Self::internal(message),
+        }
+    }
+}

@@ -1,0 +1,234 @@
+//! Holding one task: the only writer to it for as long as the lease lasts.
+//!
+//! Every write names the lease's epoch. One that the store refuses means that the task was
+//! cancelled, has expired or has gone to another worker, and ends the run.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use futures_util::FutureExt;
+use futures_util::future::Fuse;
+use mcpbelt_core::{RpcError, TaskStatus};
+use tokio::sync::OwnedSemaphorePermit;
+
+use super::format::Detail;
+use super::resume::{Ending, Running, resume};
+use crate::Server;
+use crate::replay::{Phase, Round};
+use crate::store::{Pending, Row, Store, TaskRecord, Update};
+use crate::subscriptions::{Change, Seat};
+
+/// Progress is stored at most this often.
+const REPORT_EVERY: Duration = Duration::from_millis(250);
+const RETRY_PAUSE: Duration = Duration::from_millis(250);
+
+pub(super) struct Holder {
+    server: Server,
+    store: Arc<dyn Store>,
+    task: TaskRecord,
+    /// Given up as soon as the task gets further.
+    probation: Option<OwnedSemaphorePermit>,
+    /// The size of each row, and of all.
+    sizes: HashMap<String, usize>,
+    journal_bytes: usize,
+    renewed: SystemTime,
+    advanced: SystemTime,
+}
+
+/// The task is out of this worker's hands, and nothing more is written.
+struct Lost;
+
+impl Holder {
+    pub(super) fn new(
+        server: Server,
+        store: Arc<dyn Store>,
+        task: TaskRecord,
+        probation: Option<OwnedSemaphorePermit>,
+    ) -> Self {
+        let (now, sizes) = (server.0.runtime.now(), HashMap::new());
+        Self {
+            server,
+            store,
+            task,
+            probation,
+            sizes,
+            journal_bytes: 0,
+            renewed: now,
+            advanced: now,
+        }
+    }
+
+    pub(super) async fn run(mut self) {
+        let server = self.server.clone();
+        let (hub, lease) = (&server.0.shared.hub, Change::Lease(self.task.id.clone()));
+        if self.task.attempts > 1 {
+            tracing::info!("taking the task over from a worker that was lost");
+            // That worker may be alive, and only late.
+            hub.publish(&lease);
+        }
+        let seat = hub.join([lease]);
+        if let Ok((ending, update)) = self.hold(&seat).await {
+            let _ = self.write(&self.conclude(ending, update)).await;
+        }
+    }
+
+    /// Returns how the run ended, and what it has left to store.
+    async fn hold(&mut self, seat: &Seat<'_>) -> Result<(Ending, Update), Lost> {
+        let mut running = match self.start().await? {
+            Ok(running) => running,
+            Err(ending) => return Ok((ending, Update::new(&self.task, None))),
+        };
+        let ending = self.attend(&mut running, seat).await;
+        let round = &running.cx.0.round;
+        let ending = match ending {
+            Ok(ending) => ending,
+            Err(Lost) => {
+                round.enter(if self.was_cancelled().await { Phase::Settling } else { Phase::Over });
+                return Err(Lost);
+            }
+        };
+        round.enter(Phase::Over);
+        Ok(match self.gather(round, true) {
+            Ok(update) => (ending, update),
+            Err(too_large) => (too_large.into(), Update::new(&self.task, None)),
+        })
+    }
+
+    async fn start(&mut self) -> Result<Result<Running, Ending>, Lost> {
+        // Before the journal is read, since that may be what kills.
+        let limit = self.server.0.limits.task_attempts;
+        if self.task.attempts > limit.max(1) {
+            let message = format!(
+                "The task lost its worker {limit} times in a row without getting further, the \
+                 server's limit `task_attempts`. It may be what crashes the server."
+            );
+            tracing::error!("{message}");
+            return Ok(Err(RpcError::internal(message).into()));
+        }
+        let rows = self.insist(|| self.store.journal(&self.task.id)).await?;
+        self.count(&rows);
+        Ok(resume(&self.server, &self.task, &rows))
+    }
+
+    /// Stores what the handler does and renews the lease, until the run ends.
+    async fn attend(&mut self, running: &mut Running, seat: &Seat<'_>) -> Result<Ending, Lost> {
+        let crate::server::Inner { limits, runtime, shared, .. } = &*running.cx.0.server.0;
+        let (round, renew_after) = (&running.cx.0.round, limits.task_lease / 4);
+        let since = |then| runtime.now().duration_since(then).unwrap_or(renew_after);
+        let period = REPORT_EVERY.min(renew_after);
+        let (mut tick, mut handover) = (runtime.sleep(period), Fuse::terminated());
+        loop {
+            let (mut ticked, mut challenged) = (false, false);
+            tokio::select! {
+                biased;
+                ending = &mut running.ended => return ending.map_err(|_| Lost),
+                () = &mut handover => return Ok(Ending::Due(Duration::ZERO)),
+                () = shared.shutdown.begun(), if round.phase() == Phase::Running => {
+                    round.enter(Phase::Yielding);
+                    handover = runtime.sleep(limits.handover_grace).fuse();
+                }
+                () = &mut tick => (tick, ticked) = (runtime.sleep(period), true),
+                _ = seat.changes() => challenged = true,
+                () = round.wants_saving() => {}
+            }
+            let update = match self.gather(round, ticked) {
+                Ok(update) => update,
+                Err(too_large) => return Ok(too_large.into()),
+            };
+            if !update.rows.is_empty() {
+                (self.advanced, self.probation) = (runtime.now(), None);
+            } else if since(self.advanced) > limits.task_stall {
+                return Ok(stalled(limits.task_stall).into());
+            }
+            let has_news = !update.rows.is_empty() || update.progress.is_some();
+            if has_news || challenged || since(self.renewed) >= renew_after {
+                self.renewed = runtime.now();
+                self.write(&update).await?;
+                round.saved();
+            }
+        }
+    }
+
+    /// An update that renews the lease, with what is new in the journal and perhaps the progress.
+    fn gather(&mut self, round: &Round, with_progress: bool) -> Result<Update, RpcError> {
+        let writer = self.server.writer(&self.task.id);
+        let mut update = Update::new(&self.task, Some(self.server.0.limits.task_lease));
+        update.rows = round.take_unsaved().into_iter().map(|entry| writer.entry(entry)).collect();
+        let report = with_progress.then(|| round.take_report()).flatten();
+        update.progress = report.map(|report| writer.progress(&report));
+        self.count(&update.rows);
+        self.server.0.limits.check_journal(self.journal_bytes).map(|()| update)
+    }
+
+    fn count(&mut self, rows: &[Row]) {
+        for Row { key, value } in rows {
+            self.journal_bytes += value.len();
+            self.journal_bytes -= self.sizes.insert(key.clone(), value.len()).unwrap_or(0);
+        }
+    }
+
+    /// The update with which the task leaves this worker's hands.
+    fn conclude(&self, ending: Ending, update: Update) -> Update {
+        let (status, detail) = match ending {
+            Ending::Due(wait) => {
+                return Update { due_in: Some(wait), ..update }.to(TaskStatus::Working, None);
+            }
+            Ending::Completed(result) => (TaskStatus::Completed, Detail::Result(result)),
+            Ending::Failed(error) => (TaskStatus::Failed, Detail::Error(error)),
+            Ending::Asks(questions) => (TaskStatus::InputRequired, Detail::Questions(questions)),
+        };
+        let (writer, update) =
+            (self.server.writer(&self.task.id), Update { due_in: None, ..update });
+        match self.server.0.limits.check_result(&detail) {
+            Ok(()) => update.to(status, Some(writer.detail(&detail))),
+            Err(error) => update.to(TaskStatus::Failed, Some(writer.detail(&Detail::Error(error)))),
+        }
+    }
+
+    async fn write(&self, update: &Update) -> Result<(), Lost> {
+        if !self.insist(|| self.store.update(update)).await? {
+            tracing::info!("the task was cancelled, or has gone to another worker");
+            return Err(Lost);
+        }
+        let hub = &self.server.0.shared.hub;
+        if update.progress.is_some() || update.transition.is_some() {
+            hub.publish(&Change::Task(self.task.id.clone()));
+        }
+        if update.due_in == Some(Duration::ZERO) {
+            hub.publish(&Change::Work);
+        }
+        Ok(())
+    }
+
+    /// Calls the store until it answers. The steps in flight go on meanwhile, and no more begin.
+    async fn insist<'a, T>(&self, call: impl Fn() -> Pending<'a, T>) -> Result<T, Lost> {
+        let mut told = false;
+        loop {
+            match self.server.in_time(call()).await {
+                Ok(answer) => return Ok(answer),
+                Err(error) if self.server.0.shared.shutdown.has_begun() => {
+                    tracing::warn!("the task goes on once its lease has run out: {error}");
+                    return Err(Lost);
+                }
+                Err(_) if told => {}
+                Err(error) => tracing::warn!("the task waits for the store: {error}"),
+            }
+            told = true;
+            self.server.0.runtime.sleep(RETRY_PAUSE).await;
+        }
+    }
+
+    /// A cancelled task's step is let finish. One that another worker is repeating is not.
+    async fn was_cancelled(&self) -> bool {
+        let task = self.server.in_time(self.store.get(&self.task.id)).await;
+        task.is_ok_and(|task| task.is_some_and(|task| task.status == TaskStatus::Cancelled))
+    }
+}
+
+fn stalled(limit: Duration) -> RpcError {
+    RpcError::internal(format!(
+        "The task was stopped after {limit:?} without a finished step or a new checkpoint, the \
+         server's limit `task_stall`."
+    ))
+}

@@ -1,0 +1,101 @@
+//! `tasks/get`, `tasks/update` and `tasks/cancel`.
+
+use std::time::Duration;
+
+use mcpbelt_core::{JsonObject, Outcome, RpcError, TaskStatus, excerpt};
+
+use super::answers;
+use super::create::is_id;
+use super::format::{Detail, Writer};
+use crate::discover::offered;
+use crate::store::{Open, TaskRecord, Update};
+use crate::subscriptions::Change;
+use crate::{Reply, Request, Server};
+
+/// How often a change is made again because another came first. Each time, someone else's succeeded.
+pub(super) const RACES: usize = 100;
+
+impl Server {
+    /// The task, unless it has expired or is another program's or another caller's.
+    pub(super) async fn find_task(
+        &self,
+        id: &str,
+        caller: Option<&str>,
+    ) -> Result<Option<(&Open, TaskRecord)>, RpcError> {
+        let open = self.existing_store().await.map_err(|error| self.store_failed(&error))?;
+        let Some(open) = open.filter(|_| is_id(id)) else { return Ok(None) };
+        let found = self.for_caller(open.store.get(id)).await?;
+        let is_theirs = |task: &TaskRecord| {
+            task.deployment == open.deployment && task.owner.as_deref() == caller
+        };
+        Ok(found.filter(is_theirs).map(|task| (open, task)))
+    }
+
+    /// Whether `tasks/*` exist here. They go on existing when the last such tool is removed.
+    pub(super) fn answers_for_tasks(&self) -> bool {
+        self.0.shared.link.is_open() || self.has_task_tools()
+    }
+}
+
+fn task_id(server: &Server, request: &mut Request) -> Result<String, RpcError> {
+    offered(server.answers_for_tasks(), request)?;
+    request.require_tasks()?;
+    request.require("taskId")
+}
+
+async fn require<'s>(
+    server: &'s Server,
+    id: &str,
+    request: &Request,
+) -> Result<(&'s Open, TaskRecord), RpcError> {
+    server.find_task(id, request.caller()).await?.ok_or_else(|| {
+        let id = excerpt(id, 100);
+        RpcError::invalid_params(format!("Task not found: {id}. It may have expired."))
+    })
+}
+
+pub(crate) async fn get(server: &Server, mut request: Request) -> Result<Reply, RpcError> {
+    let id = task_id(server, &mut request)?;
+    let (_, task) = require(server, &id, &request).await?;
+    Ok(Outcome::Complete(server.view(&task)?).into())
+}
+
+pub(crate) async fn update(server: &Server, mut request: Request) -> Result<Reply, RpcError> {
+    let id = task_id(server, &mut request)?;
+    let responses: JsonObject = request.require("inputResponses")?;
+    change(server, &id, &request, |task| answers::accept(server, task, &responses)).await
+}
+
+pub(crate) async fn cancel(server: &Server, mut request: Request) -> Result<Reply, RpcError> {
+    let id = task_id(server, &mut request)?;
+    let reason = "The caller cancelled it.";
+    change(server, &id, &request, |task| Ok(cancellation(task, server.writer(&id), reason))).await
+}
+
+/// Cancelling needs no worker: the one that holds the task finds that it can no longer write.
+pub(super) fn cancellation(task: &TaskRecord, writer: Writer, reason: &str) -> Option<Update> {
+    let detail = writer.detail(&Detail::Reason(reason.to_owned()));
+    (!task.status.is_terminal())
+        .then(|| Update::new(task, None).to(TaskStatus::Cancelled, Some(detail)))
+}
+
+/// Reads a task and writes what `decide` makes of it, anew if it changed in between.
+async fn change(
+    server: &Server,
+    id: &str,
+    request: &Request,
+    decide: impl Fn(&TaskRecord) -> Result<Option<Update>, RpcError>,
+) -> Result<Reply, RpcError> {
+    let (hub, acknowledged) = (&server.0.shared.hub, Reply::Result(JsonObject::new()));
+    for _ in 0..RACES {
+        let (open, task) = require(server, id, request).await?;
+        let Some(update) = decide(&task)? else { return Ok(acknowledged) };
+        if server.for_caller(open.store.update(&update)).await? {
+            let is_due = update.due_in == Some(Duration::ZERO);
+            hub.publish(&if is_due { Change::Work } else { Change::Lease(task.id.clone()) });
+            hub.publish(&Change::Task(task.id));
+            return Ok(acknowledged);
+        }
+    }
+    Err(RpcError::unavailable("The task kept changing meanwhile. Try again."))
+}

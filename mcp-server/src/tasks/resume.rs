@@ -1,0 +1,114 @@
+//! Making a stored call again, and reading what came of it.
+
+use std::collections::BTreeMap;
+use std::panic::AssertUnwindSafe;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use mcpbelt_core::{InputRequest, JsonObject, Outcome, RpcError, to_object};
+use tokio::sync::oneshot;
+use tracing::Instrument;
+
+use super::format::Unreadable;
+use super::{Footing, StoredCall};
+use crate::handler::Retry;
+use crate::replay::{Drive, Journal, Phase, Stop, misfit, mistake};
+use crate::store::{Row, TaskRecord};
+use crate::{Context, Principal, Request, Server, Tool};
+
+/// What a run leaves its task as.
+pub(super) enum Ending {
+    Completed(JsonObject),
+    Failed(RpcError),
+    Asks(BTreeMap<String, InputRequest>),
+    /// It goes on after this long, on any worker.
+    Due(Duration),
+}
+
+impl From<RpcError> for Ending {
+    fn from(error: RpcError) -> Self {
+        Self::Failed(error)
+    }
+}
+
+/// A handler that is running. It is a future of its own, so one that blocks its thread does not
+/// keep its lease from being renewed.
+pub(super) struct Running {
+    pub(super) cx: Context,
+    pub(super) ended: oneshot::Receiver<Ending>,
+}
+
+/// Starts the task's handler, or says what becomes of the task instead. The handler is stopped by
+/// moving its round to a later [`Phase`].
+pub(super) fn resume(server: &Server, task: &TaskRecord, rows: &[Row]) -> Result<Running, Ending> {
+    let leave = |why: &dyn std::fmt::Display| {
+        tracing::warn!("the task is left for another replica: {why}");
+        Ending::Due(server.0.limits.task_lease / 2)
+    };
+    let (call, entries) = server.reader(&task.id).journal(rows).map_err(|why| match why {
+        Unreadable::Sealed | Unreadable::Newer => leave(&why),
+        Unreadable::Damaged => misfit(&format!("its journal cannot be read, since {why}")).into(),
+    })?;
+    let StoredCall { version, arguments, meta, responses, own_state } = call;
+    let tool = server.0.shared.tools.get(&task.tool);
+    let (deployed, tool) = tool
+        .and_then(|tool| Some((tool.endpoint.task?.version, tool)))
+        .ok_or_else(|| leave(&"its tool has been removed"))?;
+    if version != deployed {
+        let problem = format!("it has `task_version` {version}, and the tool now has {deployed}");
+        return Err(if version > deployed { leave(&problem) } else { misfit(&problem).into() });
+    }
+
+    let (id, method, params) = (task.id.as_str().into(), "tools/call".into(), JsonObject::new());
+    let mut request = Request::from(mcpbelt_core::Request { id, method, meta, params });
+    if let Some(owner) = &task.owner {
+        request.extensions.insert(Principal::new(owner));
+    }
+    let footing = Footing::Task(task.id.clone());
+    let cx = Context::new(server.clone(), request, Journal::stored(entries), footing);
+
+    let (run_cx, (end, ended)) = (cx.clone(), oneshot::channel());
+    let run = async move {
+        let (cx, retry) = (run_cx, Retry { responses, state: own_state });
+        let run = async {
+            match tool.endpoint.resume(&cx, arguments, retry) {
+                Ok(handler) => ending(&cx, &tool, Drive::new(cx.clone(), handler).await),
+                Err(error) => misfit(&format!("its arguments no longer fit ({error})")).into(),
+            }
+        };
+        let ending = tokio::select! {
+            biased;
+            () = cx.0.round.reached(Phase::Settling) => return,
+            run = AssertUnwindSafe(run).catch_unwind() => {
+                run.unwrap_or_else(|panic| cx.0.server.panicked("The task", &*panic).into())
+            }
+        };
+        let _ = end.send(ending);
+    };
+    server.0.runtime.spawn(Box::pin(run.in_current_span()));
+    Ok(Running { cx, ended })
+}
+
+/// A task ends with exactly what its call would have been answered with.
+fn ending(cx: &Context, tool: &Tool, stop: Stop<mcpbelt_core::CallToolResult>) -> Ending {
+    let server = &cx.0.server;
+    match stop {
+        Stop::Asks(questions) => Ending::Asks(questions),
+        Stop::Sleeps(end) => {
+            Ending::Due(end.duration_since(server.0.runtime.now()).unwrap_or_default())
+        }
+        Stop::Yields => Ending::Due(Duration::ZERO),
+        Stop::Returned(returned) => match tool.conclude(server, returned) {
+            Ok(result @ Outcome::Complete(_)) => match to_object(result) {
+                Ok(result) => Ending::Completed(result),
+                Err(error) => RpcError::internal(error.to_string()).into(),
+            },
+            Ok(_) => {
+                let advice = "In a task, a raw handler must return its result, and ask through \
+                              its `Context`.";
+                mistake(advice.into()).into()
+            }
+            Err(error) => error.into(),
+        },
+    }
+}

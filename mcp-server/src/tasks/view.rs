@@ -1,0 +1,59 @@
+//! A stored task as a client sees it.
+
+use std::time::{Duration, SystemTime};
+
+use mcpbelt_core::{ResultMeta, TASK_PROGRESS_KEY, Task, TaskStatus, Ttl};
+use serde_json::json;
+
+use super::format::{Detail, Reader, Unreadable};
+use crate::Server;
+use crate::replay::Report;
+use crate::store::TaskRecord;
+
+/// Most tasks that are short are very short, and nobody minds two seconds on top of a long one.
+const QUICKEST_POLL: Duration = Duration::from_millis(100);
+const SLOWEST_POLL: Duration = Duration::from_secs(2);
+
+impl Server {
+    pub(super) fn view(&self, record: &TaskRecord) -> Result<Task, Unreadable> {
+        let by_age = || {
+            let age = self.0.runtime.now().duration_since(record.created).unwrap_or_default();
+            (age / 4).clamp(QUICKEST_POLL, SLOWEST_POLL)
+        };
+        let interval = self.task_rules(&record.tool).and_then(|rules| rules.poll_interval);
+        let task = self.reader(&record.id).view(record)?;
+        Ok(task.poll_interval_ms(interval.unwrap_or_else(by_age)))
+    }
+}
+
+impl Reader<'_> {
+    pub(super) fn view(self, record: &TaskRecord) -> Result<Task, Unreadable> {
+        let time = |time: SystemTime| humantime::format_rfc3339_millis(time).to_string();
+        // The protocol counts from creation, so this grows for as long as the task is alive.
+        let ttl = Ttl::from(record.expires.duration_since(record.created).unwrap_or_default());
+        let (created, updated) = (time(record.created), time(record.updated));
+        let mut task = Task::new(&record.id, record.status, created, updated, ttl);
+        if !record.status.is_terminal()
+            && let Some(Report { done, total, message }) = self.progress(record)?
+        {
+            task.status_message = message.filter(|_| record.status == TaskStatus::Working);
+            task.meta = done.map(|done| progress(done, total));
+        }
+        Ok(match self.detail(record)? {
+            Some(Detail::Questions(questions)) => task.input_requests(questions),
+            Some(Detail::Result(result)) => task.result(result),
+            Some(Detail::Error(error)) => task.status_message(&error.message).error(error),
+            Some(Detail::Reason(reason)) => task.status_message(reason),
+            None => task,
+        })
+    }
+}
+
+fn progress(done: u64, total: Option<u64>) -> ResultMeta {
+    let (mut meta, mut progress) = (ResultMeta::new(), json!({ "progress": done }));
+    if let Some(total) = total {
+        progress["total"] = total.into();
+    }
+    meta.extra.insert(TASK_PROGRESS_KEY.into(), progress);
+    meta
+}

@@ -1,0 +1,88 @@
+//! `notifications/tasks`: the tasks that one subscription follows.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, SystemTime};
+
+use mcpbelt_core::{Notification, RequestId, RpcError, TaskStatus};
+
+use crate::store::TaskRecord;
+use crate::subscriptions::Change;
+use crate::{Request, Server};
+
+/// A replica can die between changing a task and announcing that, so each is also read this often.
+const REREAD: Duration = Duration::from_secs(10);
+
+pub(crate) struct Watch<'s> {
+    server: &'s Server,
+    caller: Option<String>,
+    /// The tasks that may still change, and what was last sent of each.
+    sent: BTreeMap<String, Option<Seen>>,
+}
+
+#[derive(PartialEq)]
+struct Seen(TaskStatus, SystemTime, Option<String>, Option<String>);
+
+impl<'s> Watch<'s> {
+    /// Follows those of the tasks that exist for the caller.
+    pub(crate) async fn new(
+        server: &'s Server,
+        request: &Request,
+        ids: &[String],
+    ) -> Result<Self, RpcError> {
+        let mut sent = BTreeMap::new();
+        if !ids.is_empty() && server.answers_for_tasks() {
+            request.require_tasks()?;
+            for id in ids {
+                let found = server.find_task(id, request.caller()).await?;
+                sent.extend(found.map(|(_, task)| (task.id, None)));
+            }
+        }
+        Ok(Self { server, caller: request.caller().map(str::to_owned), sent })
+    }
+
+    pub(crate) fn ids(&self) -> Vec<String> {
+        self.sent.keys().cloned().collect()
+    }
+
+    /// Sends each task as it is now, so that a client misses nothing between its call and its
+    /// subscription, and again whenever it changes.
+    pub(crate) async fn follow(mut self, subscription: &RequestId, send: impl Fn(Notification)) {
+        let crate::server::Inner { shared, runtime, .. } = &*self.server.0;
+        let seat = shared.hub.join(self.ids().into_iter().map(Change::Task));
+        let (mut stale, mut reread) = (self.ids(), None);
+        while !self.sent.is_empty() {
+            for id in std::mem::take(&mut stale) {
+                let Some(record) = self.read_if_changed(id).await else { continue };
+                if let Ok(mut task) = self.server.view(&record) {
+                    task.meta.get_or_insert_default().subscription_id = Some(subscription.clone());
+                    send(Notification::Task(Box::new(task)));
+                }
+            }
+            tokio::select! {
+                changes = seat.changes() => stale.extend(changes.into_iter().filter_map(task_of)),
+                () = reread.get_or_insert_with(|| runtime.sleep(REREAD)) => {
+                    (stale, reread) = (self.ids(), None);
+                }
+            }
+        }
+    }
+
+    async fn read_if_changed(&mut self, id: String) -> Option<TaskRecord> {
+        self.sent.get(&id)?;
+        let Some((_, task)) = self.server.find_task(&id, self.caller.as_deref()).await.ok()? else {
+            return self.sent.remove(&id).and(None);
+        };
+        if task.status.is_terminal() {
+            return self.sent.remove(&id).and(Some(task));
+        }
+        let seen =
+            Some(Seen(task.status, task.updated, task.progress.clone(), task.detail.clone()));
+        let sent = self.sent.get_mut(&id).filter(|sent| **sent != seen)?;
+        *sent = seen;
+        Some(task)
+    }
+}
+
+fn task_of(change: Change) -> Option<String> {
+    if let Change::Task(id) = change { Some(id) } else { None }
+}
