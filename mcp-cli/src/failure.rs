@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use mcpbelt_client::Error;
 use mcpbelt_client::protocol::ErrorCode;
+use mcpbelt_client::{BoxError, Error};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Status {
@@ -32,6 +32,13 @@ impl Failure {
         Self::new(Status::Usage, message)
     }
 
+    pub fn unanswered(key: String, cause: BoxError) -> Self {
+        match cause.downcast::<Self>() {
+            Ok(ours) => *ours,
+            Err(cause) => Self::new(Status::Server, Error::Unanswered { key, cause }),
+        }
+    }
+
     pub fn silent(status: Status) -> Self {
         Self { status, message: None }
     }
@@ -48,12 +55,14 @@ impl std::error::Error for Failure {}
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         let status = match error {
-            Error::Unanswered { cause, key } => {
-                return match cause.downcast::<Self>() {
-                    Ok(ours) => *ours,
-                    Err(cause) => Self::new(Status::Server, Error::Unanswered { key, cause }),
-                };
+            Error::Unanswered { key, cause } => return Self::unanswered(key, cause),
+            // The advice that follows the failure names the task.
+            Error::Unfinished { cause, .. } => return Self::from(*cause),
+            Error::Waited(limit) => {
+                let message = format!("the task had not ended after {limit:?}, the --timeout");
+                return Self::new(Status::Server, message);
             }
+            Error::Cancelled { .. } => Status::ToolFailed,
             Error::Http { status, .. } | Error::Rpc { status: Some(status), .. }
                 if status == 401 =>
             {
@@ -66,6 +75,7 @@ impl From<Error> for Failure {
             Error::Rpc { ref error, status } => match error.code {
                 ErrorCode::INVALID_PARAMS | ErrorCode::METHOD_NOT_FOUND => Status::Usage,
                 _ if status.is_some_and(|status| !status.is_success()) => Status::Server,
+                _ if error.is_retryable() => Status::Server,
                 ErrorCode::INTERNAL_ERROR => Status::ToolFailed,
                 ErrorCode(-32768..=-32000) => Status::Server,
                 _ => Status::ToolFailed,

@@ -3,24 +3,26 @@
 mod arguments;
 mod commands;
 mod failure;
+mod following;
 mod json;
 mod output;
 mod progress;
 mod questions;
 mod server;
+mod session;
 mod suggest;
 
 use std::process::ExitCode;
 
 use clap::{Args, Parser, Subcommand};
-use mcpbelt_client::Client;
 use mcpbelt_client::protocol::JsonObject;
 
-use crate::failure::{Failure, Status};
+use crate::commands::store::StoreCommand;
+use crate::commands::tasks::TaskCommand;
+use crate::failure::Failure;
 use crate::output::Output;
-use crate::progress::Bar;
-use crate::questions::Answers;
 use crate::server::ServerOptions;
+use crate::session::{Session, interruptible};
 
 /// Lists and calls the tools, resources and prompts of an MCP server
 #[derive(Parser)]
@@ -41,6 +43,14 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    #[command(flatten)]
+    Server(Box<ServerCommand>),
+    /// List, inspect and cancel tasks straight in a server's store
+    Store(StoreCommand),
+}
+
+#[derive(Subcommand)]
+enum ServerCommand {
     /// List the tools
     Tools(Options),
     /// Call a tool
@@ -53,9 +63,15 @@ enum Command {
         /// The arguments as a JSON object, from a file or from stdin; KEY=VALUE overrides them
         #[arg(long, value_name = "JSON|@FILE|-")]
         args: Option<String>,
+        /// If the call becomes a task, print its id and do not wait
+        #[arg(long)]
+        detach: bool,
         #[command(flatten)]
         asking: Asking,
     },
+    /// Read, follow, answer or cancel a task
+    #[command(subcommand)]
+    Tasks(TaskCommand),
     /// List the resources and their templates
     Resources(Options),
     /// Read a resource
@@ -98,16 +114,7 @@ struct Asking {
     options: Options,
 }
 
-/// What every command works with.
-struct Session {
-    client: Client,
-    /// The server, as the user named it.
-    label: String,
-    output: Output,
-    bar: Bar,
-}
-
-impl Command {
+impl ServerCommand {
     fn options(&self) -> (&Options, &[String]) {
         match self {
             Self::Tools(options) | Self::Resources(options) | Self::Prompts(options) => {
@@ -116,44 +123,35 @@ impl Command {
             Self::Call { asking, .. } | Self::Read { asking, .. } | Self::Prompt { asking, .. } => {
                 (&asking.options, &asking.answers)
             }
+            Self::Tasks(command) => command.options(),
         }
     }
 
     async fn run(&self) -> Result<(), Failure> {
         let (options, answers) = self.options();
-        let (label, output, bar) =
-            (options.server.label(), Output::new(options.json), Bar::default());
         // What can be wrong without a server is found before one is started.
-        let answers = Answers::new(answers, &label, bar.clone())?;
         let given = match self {
             Self::Call { args: Some(source), .. } => json::read_object(source)?,
             _ => Default::default(),
         };
-        let client = match (interruptible(options.server.connect(answers)).await, self) {
-            (Ok(client), _) => client,
+        let session = match (Session::open(options, answers).await, self) {
             (Err(failure), Self::Tools(_)) => {
+                let (output, label) = (Output::new(options.json), options.server.label());
                 return commands::tools::report(&output, &label, Err(failure));
             }
-            (Err(failure), _) => return Err(failure),
+            (session, _) => session?,
         };
-        let session = Session { client, label, output, bar };
         let outcome = interruptible(self.perform(&session, given)).await;
-        session.bar.clear();
-        // A second interruption does not wait for a child to stop by itself.
-        let _ = interruptible(async {
-            session.client.close().await;
-            Ok(())
-        })
-        .await;
-        outcome
+        session.close(outcome).await
     }
 
     async fn perform(&self, session: &Session, given: JsonObject) -> Result<(), Failure> {
         match self {
             Self::Tools(_) => commands::tools::list(session).await,
-            Self::Call { tool, pairs, .. } => {
-                commands::tools::call(session, tool, given, pairs).await
+            Self::Call { tool, pairs, detach, .. } => {
+                commands::tools::call(session, tool, given, pairs, *detach).await
             }
+            Self::Tasks(command) => command.perform(session).await,
             Self::Resources(_) => commands::resources::list(session).await,
             Self::Read { uri, .. } => commands::resources::read(session, uri).await,
             Self::Prompts(_) => commands::prompts::list(session).await,
@@ -164,18 +162,16 @@ impl Command {
     }
 }
 
-async fn interruptible<T>(work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
-    tokio::select! {
-        outcome = work => outcome,
-        _ = tokio::signal::ctrl_c() => Err(Failure::silent(Status::Interrupted)),
-    }
-}
-
 fn main() -> ExitCode {
     let command = Cli::parse().command;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let outcome = runtime.map_err(Failure::usage).and_then(|runtime| {
-        let outcome = runtime.block_on(command.run());
+        let outcome = runtime.block_on(async {
+            match command {
+                Command::Server(command) => command.run().await,
+                Command::Store(command) => command.run().await,
+            }
+        });
         // This kills a child that is still there, and does not wait for a form's thread.
         runtime.shutdown_background();
         outcome

@@ -30,6 +30,10 @@ pub fn inert(text: &str) -> String {
     shown
 }
 
+pub fn one_line(text: &str) -> String {
+    inert(&text.split_whitespace().collect::<Vec<_>>().join(" "))
+}
+
 pub fn warn(message: impl Display) {
     let _ = writeln!(io::stderr(), "mcpbelt: {}", inert(&message.to_string()));
 }
@@ -67,11 +71,10 @@ impl Output {
         rows: Vec<[String; N]>,
     ) -> Result<(), Failure> {
         if rows.is_empty() {
-            warn("the server has none");
+            warn("there are none");
             return Ok(());
         }
-        let one_line = |cell: String| inert(&cell.split_whitespace().collect::<Vec<_>>().join(" "));
-        let rows = rows.into_iter().map(|row| row.map(one_line));
+        let rows = rows.into_iter().map(|row| row.map(|cell| one_line(&cell)));
         if !self.terminal {
             return self.line(&rows.map(|row| row.join("\t") + "\n").collect::<String>());
         }
@@ -85,6 +88,12 @@ impl Output {
         // Names get copied, so they are never broken across lines.
         table.set_constraints([ColumnConstraint::ContentWidth]);
         self.line(&table.to_string())
+    }
+
+    /// Labelled values, one a line.
+    pub fn fields(&self, fields: Vec<(&str, String)>) -> Result<(), Failure> {
+        let line = |(label, value): (_, String)| format!("{label:<11} {}\n", one_line(&value));
+        self.line(&fields.into_iter().map(line).collect::<String>())
     }
 
     pub fn content(&self, block: &Content) -> Result<(), Failure> {

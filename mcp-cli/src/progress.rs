@@ -8,7 +8,7 @@ use mcpbelt_client::protocol::Progress;
 use mcpbelt_client::{Call, Error};
 use serde::de::DeserializeOwned;
 
-use crate::output::inert;
+use crate::output::one_line;
 
 const SPINNER: &str = "{spinner} {elapsed} {wide_msg}";
 const STEPS: u64 = 1000;
@@ -31,8 +31,22 @@ impl Bar {
         &self,
         call: Call<R>,
     ) -> Result<R, Error> {
-        let bar = self.clone();
-        let mut call = call.on_progress(move |progress| bar.show(progress)).into_future();
+        self.during(self.watch(call).into_future()).await
+    }
+
+    /// Has a call report to the bar. A task whose server gives no figures shows its message.
+    pub fn watch<R: DeserializeOwned>(&self, call: Call<R>) -> Call<R> {
+        let (bar, same_bar) = (self.clone(), self.clone());
+        call.on_progress(move |progress| bar.show(progress)).on_task(move |task| {
+            if let (Some(message), None) = (&task.status_message, task.progress()) {
+                same_bar.draw(|bar| bar.set_message(one_line(message)));
+            }
+        })
+    }
+
+    /// Keeps the bar moving until `call` is done, and then takes it away.
+    pub async fn during<T>(&self, call: impl Future<Output = T>) -> T {
+        let mut call = std::pin::pin!(call);
         let mut wait = Duration::from_secs(1);
         let outcome = loop {
             match tokio::time::timeout(wait, &mut call).await {
@@ -70,7 +84,7 @@ impl Bar {
     }
 
     fn show(&self, progress: &Progress) {
-        let message = inert(progress.message.as_deref().unwrap_or_default()).replace('\n', " ");
+        let message = one_line(progress.message.as_deref().unwrap_or_default());
         self.draw(|bar| match progress.total.filter(|total| *total > 0.0) {
             Some(total) => {
                 bar.set_style(style("{bar:30} {percent:>3}% {elapsed} {wide_msg}"));

@@ -27,9 +27,10 @@ pub struct ServerOptions {
     /// Also trust the certificate authorities in this PEM file
     #[arg(long, value_name = "FILE", conflicts_with = "stdio")]
     ca_cert: Option<PathBuf>,
-    /// Give up on a request after this long [default: after 60 s without a reply or progress]
+    /// Give up on a request, or stop waiting for a task, after this long [default: after 60 s
+    /// without a reply or progress; never for a task]
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
-    timeout: Option<Duration>,
+    pub timeout: Option<Duration>,
     /// Show what a --stdio server writes to stderr
     #[arg(long, short)]
     verbose: bool,
@@ -55,6 +56,22 @@ impl ServerOptions {
             Some(Path::new(&program).file_name()?.display().to_string())
         };
         from_url.or_else(from_command).unwrap_or_default()
+    }
+
+    /// The options that reach the same server again, with `…` for what may be a secret.
+    pub fn words(&self) -> String {
+        let quoted = |text: &str| shlex::try_quote(text).unwrap_or_default().into_owned();
+        let address = |url: &str| if url.contains(['@', '?']) { "…".into() } else { quoted(url) };
+        let options = [
+            ("--url", self.url.as_deref().map(address)),
+            ("--stdio", self.stdio.as_deref().map(quoted)),
+            ("--header", self.headers.first().map(|_| "…".into())),
+            ("--proxy", self.proxy.as_deref().map(address)),
+            ("--ca-cert", self.ca_cert.as_ref().map(|file| quoted(&file.to_string_lossy()))),
+        ];
+        let given =
+            options.into_iter().filter_map(|(name, value)| Some(format!("{name} {}", value?)));
+        given.collect::<Vec<_>>().join(" ")
     }
 
     pub async fn connect(&self, answers: Answers) -> Result<Client, Failure> {

@@ -2,6 +2,8 @@
 
 pub mod prompts;
 pub mod resources;
+pub mod store;
+pub mod tasks;
 pub mod tools;
 
 use mcpbelt_client::protocol::ErrorCode;

@@ -1,6 +1,9 @@
 //! `tools` and `call`.
 
-use mcpbelt_client::protocol::{JsonObject, Outcome, Tool};
+use std::sync::mpsc;
+
+use mcpbelt_client::protocol::{CallToolResult, JsonObject, Outcome, Tool};
+use mcpbelt_client::{Call, Detached};
 use serde_json::{Value, json};
 
 use super::{List, errors, usage};
@@ -47,8 +50,9 @@ pub async fn call(
     name: &str,
     given: JsonObject,
     pairs: &[String],
+    detach: bool,
 ) -> Result<(), Failure> {
-    let Session { client, output, bar, .. } = session;
+    let Session { client, output, following, .. } = session;
     let tools = List::fetch(client.tools()).await?;
     let Some(tool) = tools.items.iter().find(|tool| tool.name == name) else {
         tools.problems.iter().for_each(crate::output::warn);
@@ -59,19 +63,42 @@ pub async fn call(
         )));
     };
     let arguments = arguments::from_pairs(&tool.input_schema.clone().into(), pairs, given)?;
-    let result = bar.follow(client.call_tool(name, arguments)).await?;
+    let (call, what) = (client.call_tool(name, arguments), format!("`{name}`"));
+    if !detach {
+        return print(output, &what, &session.follow(call, IntoFuture::into_future).await?);
+    }
+    let (seen, created) = mpsc::channel();
+    let call = call.on_task(move |task| _ = seen.send(task.clone()));
+    match session.follow(call, Call::detach).await? {
+        Detached::Finished(result) => {
+            crate::output::warn("the server made no task of it, so this is its result");
+            print(output, &what, &result)
+        }
+        Detached::Task(task) => {
+            following.set(Some(task.id()));
+            match created.try_recv() {
+                Ok(task) if output.json => output.document(&Outcome::<()>::Task(Box::new(task))),
+                _ => output.line(task.id()),
+            }
+        }
+    }
+}
 
+/// Prints a tool's result. `what` names the tool.
+pub fn print(output: &Output, what: &str, result: &CallToolResult) -> Result<(), Failure> {
     if output.json {
-        output.document(&Outcome::Complete(&result))?;
+        output.document(&Outcome::Complete(result))?;
     } else if result.failed() {
-        return Err(Failure::new(
-            Status::ToolFailed,
-            format!("`{name}` failed: {}", result.text()),
-        ));
-    } else if let ([], Some(structured)) = (result.content.as_slice(), &result.structured_content) {
-        output.document(structured)?;
+        return Err(Failure::new(Status::ToolFailed, format!("{what} failed: {}", result.text())));
     } else {
-        result.content.iter().try_for_each(|block| output.content(block))?;
+        print_content(output, result)?;
     }
     if result.failed() { Err(Failure::silent(Status::ToolFailed)) } else { Ok(()) }
+}
+
+pub fn print_content(output: &Output, result: &CallToolResult) -> Result<(), Failure> {
+    match (result.content.as_slice(), &result.structured_content) {
+        ([], Some(structured)) => output.document(structured),
+        (blocks, _) => blocks.iter().try_for_each(|block| output.content(block)),
+    }
 }

@@ -4,7 +4,7 @@ mod form;
 
 use std::collections::HashMap;
 use std::io::{self, IsTerminal};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use mcpbelt_client::protocol::{
     ElicitParams, ElicitResult, Field, FormSchema, JsonObject, from_object,
@@ -13,6 +13,7 @@ use mcpbelt_client::{BoxError, Question};
 use serde_json::{Value, json};
 
 use crate::failure::{Failure, Status};
+use crate::following::Following;
 use crate::progress::Bar;
 use crate::{arguments, json, suggest};
 
@@ -22,10 +23,16 @@ pub struct Answers {
     given: Arc<Mutex<HashMap<String, Value>>>,
     server: String,
     bar: Bar,
+    following: Following,
 }
 
 impl Answers {
-    pub fn new(options: &[String], server: &str, bar: Bar) -> Result<Self, Failure> {
+    pub fn new(
+        options: &[String],
+        server: &str,
+        bar: Bar,
+        following: Following,
+    ) -> Result<Self, Failure> {
         let read = |option: &String| {
             let (key, text) = arguments::split(option, "KEY=JSON")?;
             let value = match json::parse(text) {
@@ -39,11 +46,20 @@ impl Answers {
             Ok((key.to_owned(), value))
         };
         let given = options.iter().map(read).collect::<Result<_, _>>()?;
-        Ok(Self { given: Arc::new(Mutex::new(given)), server: server.to_owned(), bar })
+        Ok(Self { given: Arc::new(Mutex::new(given)), server: server.to_owned(), bar, following })
+    }
+
+    fn given(&self) -> MutexGuard<'_, HashMap<String, Value>> {
+        self.given.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The keys of the answers that were given and are not used yet.
+    pub fn keys(&self) -> Vec<String> {
+        self.given().keys().cloned().collect()
     }
 
     pub async fn answer(self, question: Question) -> Result<ElicitResult, BoxError> {
-        let given = self.given.lock().unwrap_or_else(PoisonError::into_inner).remove(&question.key);
+        let given = self.given().remove(&question.key);
         if let Some(given) = given {
             let unusable =
                 |problem| Failure::usage(format!("the answer to `{}` {problem}", question.key));
@@ -69,7 +85,9 @@ impl Answers {
         }
         let option = format!("{}={}", question.key, example(question));
         let option = shlex::try_quote(&option).unwrap_or_default();
-        text + &format!("Answer at a terminal, or add --answer {option} to this command")
+        // To repeat a call that has become a task would begin another.
+        let command = self.following.command("wait").map_or("this", |_| "the reattaching");
+        text + &format!("Answer at a terminal, or add --answer {option} to {command} command")
     }
 }
 

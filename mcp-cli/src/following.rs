@@ -1,0 +1,46 @@
+//! The task that a command is following, so that it can say how to get back to it.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+#[derive(Clone)]
+pub struct Following {
+    /// The options that name the server, as they are typed.
+    server: String,
+    task: Arc<Mutex<Option<String>>>,
+}
+
+impl Following {
+    pub fn new(server: String) -> Self {
+        Self { server, task: Arc::default() }
+    }
+
+    fn task(&self) -> MutexGuard<'_, Option<String>> {
+        self.task.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// `None` once the task has ended.
+    pub fn set(&self, task: Option<&str>) {
+        *self.task() = task.map(str::to_owned);
+    }
+
+    /// The command line that does `verb` to the task, if there is a task.
+    pub fn command(&self, verb: &str) -> Option<String> {
+        let id = self.task().clone()?;
+        // Another server's ids may look like options.
+        let (quoted, server) = (shlex::try_quote(&id).ok()?, &self.server);
+        Some(match id.starts_with('-') {
+            true => format!("mcpbelt tasks {verb} {server} -- {quoted}"),
+            false => format!("mcpbelt tasks {verb} {quoted} {server}"),
+        })
+    }
+
+    pub fn advice(&self) -> Option<String> {
+        let goes_on = if self.server.starts_with("--stdio") {
+            "The task is kept, and goes on whenever its server runs."
+        } else {
+            "The task goes on at the server."
+        };
+        let (wait, cancel) = (self.command("wait")?, self.command("cancel")?);
+        Some(format!("{goes_on}\n  Reattach: {wait}\n  Stop it:  {cancel}"))
+    }
+}

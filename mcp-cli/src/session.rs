@@ -1,0 +1,76 @@
+//! What a command that talks to a server works with, from connecting to closing.
+
+use std::time::Duration;
+
+use mcpbelt_client::protocol::CallToolResult;
+use mcpbelt_client::{Call, Client, Error};
+
+use crate::Options;
+use crate::failure::{Failure, Status};
+use crate::following::Following;
+use crate::output::{self, Output};
+use crate::progress::Bar;
+use crate::questions::Answers;
+
+pub struct Session {
+    pub client: Client,
+    /// The server, as the user named it.
+    pub label: String,
+    pub output: Output,
+    pub bar: Bar,
+    pub answers: Answers,
+    pub following: Following,
+    timeout: Option<Duration>,
+}
+
+impl Session {
+    pub async fn open(options: &Options, answers: &[String]) -> Result<Self, Failure> {
+        let (server, bar) = (&options.server, Bar::default());
+        let (label, following) = (server.label(), Following::new(server.words()));
+        let answers = Answers::new(answers, &label, bar.clone(), following.clone())?;
+        let client = interruptible(server.connect(answers.clone())).await?;
+        let (output, timeout) = (Output::new(options.json), server.timeout);
+        Ok(Self { client, label, output, bar, answers, following, timeout })
+    }
+
+    /// Sends a tool's call with `send`, shows its progress, and keeps track of its task.
+    pub async fn follow<T, F: Future<Output = Result<T, Error>>>(
+        &self,
+        call: Call<CallToolResult>,
+        send: impl FnOnce(Call<CallToolResult>) -> F,
+    ) -> Result<T, Error> {
+        let following = self.following.clone();
+        let call = self.bar.watch(call).on_task(move |task| following.set(Some(&task.task_id)));
+        let outcome =
+            self.bar.during(send(self.timeout.into_iter().fold(call, Call::timeout))).await;
+        if !matches!(outcome, Err(Error::Unfinished { .. })) {
+            self.following.set(None);
+        }
+        outcome
+    }
+
+    /// Ends the command with `outcome`, and says how to get back to a task that it leaves.
+    pub async fn close(self, mut outcome: Result<(), Failure>) -> Result<(), Failure> {
+        self.bar.clear();
+        if let Some(advice) = self.following.advice() {
+            outcome.as_mut().err().and_then(|it| it.message.take()).iter().for_each(output::warn);
+            output::warn(advice);
+        }
+        // A second interruption does not wait for a child to stop by itself.
+        let _ = interruptible(async {
+            self.client.close().await;
+            Ok(())
+        })
+        .await;
+        outcome
+    }
+}
+
+pub async fn interruptible<T>(
+    work: impl Future<Output = Result<T, Failure>>,
+) -> Result<T, Failure> {
+    tokio::select! {
+        outcome = work => outcome,
+        _ = tokio::signal::ctrl_c() => Err(Failure::silent(Status::Interrupted)),
+    }
+}
