@@ -65,12 +65,16 @@ impl Process {
         eventually(|| self.child.try_wait().unwrap())
     }
 
-    /// The most memory that it has had at once.
+    /// The most memory that it has had at once, with its code counted as 10 MiB. That is more than
+    /// a release build has in all when idle, and half of what the code of a test build takes.
     #[cfg(target_os = "linux")]
     pub fn peak_mib(&self) -> u64 {
         let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
-        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
-        line.trim_end_matches("kB").trim().parse::<u64>().unwrap() / 1024
+        let kib = |name| {
+            let line = status.lines().find_map(|line| line.strip_prefix(name)).unwrap();
+            line.trim_end_matches("kB").trim().parse::<u64>().unwrap()
+        };
+        (kib("VmHWM:") - kib("RssFile:")) / 1024 + 10
     }
 }
 

@@ -34,9 +34,11 @@ fn pass_all(target: [&str; 3], scenarios: &[String]) {
         let results = tempfile::tempdir().unwrap();
         let mut command = Command::new("node");
         command.arg(suite().join("dist/index.js")).args(target).env("HOME", results.path());
-        command
-            .args(["--scenario", scenario, "--spec-version", REVISION, "-o"])
-            .arg(results.path());
+        command.args(["--scenario", scenario, "-o"]).arg(results.path());
+        // An extension belongs to no revision, and the suite would skip it.
+        if !scenario.starts_with("tasks-") {
+            command.args(["--spec-version", REVISION]);
+        }
         let run = command.output().unwrap();
         let log = String::from_utf8_lossy(&run.stdout) + String::from_utf8_lossy(&run.stderr);
         let mut folders = results.path().read_dir().unwrap().map(|entry| entry.unwrap().path());
@@ -68,6 +70,21 @@ fn the_server_passes_without_warnings() {
     let more =
         ["json-schema-2020-12", "http-header-validation", "http-custom-header-server-validation"];
     scenarios.extend(more.map(str::to_owned));
+    let (_server, address) = Process::listen(env!("CARGO_BIN_EXE_conformance-server"), &[], &[]);
+    pass_all(["server", "--url", &format!("http://{address}/mcp")], &scenarios);
+}
+
+/// `tasks-status-notifications` has no checks yet; the server's own tests cover its subject.
+#[test]
+#[ignore = "needs Node 22 and the suite from npm: use conformance/run"]
+fn the_server_passes_every_scenario_of_tasks() {
+    let list =
+        Command::new("node").arg(suite().join("dist/index.js")).arg("list").output().unwrap();
+    let list = String::from_utf8(list.stdout).unwrap();
+    let scenarios = list.split_whitespace().filter(|word| word.starts_with("tasks-"));
+    let mut scenarios: Vec<_> = scenarios.map(str::to_owned).collect();
+    scenarios.retain(|scenario| scenario != "tasks-status-notifications");
+    assert_eq!(scenarios.len(), 9, "{list}");
     let (_server, address) = Process::listen(env!("CARGO_BIN_EXE_conformance-server"), &[], &[]);
     pass_all(["server", "--url", &format!("http://{address}/mcp")], &scenarios);
 }

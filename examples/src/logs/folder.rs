@@ -48,7 +48,7 @@ pub fn compression(name: &str) -> Option<&'static str> {
 }
 
 /// The files that a pattern matches, by name, and the places that could not be looked into.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Found {
     pub files: Vec<LogFile>,
     pub problems: Vec<Problem>,

@@ -8,7 +8,7 @@ use mcpbelt_server::Context;
 
 use super::folder::LogFile;
 
-/// Progress is reported each time this much more has been read from disk.
+/// Progress is reported each time this much more has been read from disk, or a hundredth of all.
 const REPORT_BYTES: u64 = 1024 * 1024;
 
 /// Counts the bytes read of some files.
@@ -26,6 +26,11 @@ impl Meter {
             done: Arc::default(),
             total: files.iter().map(|file| file.bytes).sum(),
         }
+    }
+
+    /// Counts bytes that an earlier run has read.
+    pub fn skip(&self, bytes: u64) {
+        self.done.fetch_add(bytes, Ordering::Relaxed);
     }
 
     /// Reads `source` as far as `file` went when it was listed: a busy log would never end.
@@ -49,7 +54,8 @@ impl<R: Read> Read for Metered<'_, R> {
         let length = self.source.read(buffer)?;
         let before = done.fetch_add(length as u64, Ordering::Relaxed);
         let after = before + length as u64;
-        if before / REPORT_BYTES != after / REPORT_BYTES || after == *total {
+        let stride = (total / 100).clamp(4096, REPORT_BYTES);
+        if before / stride != after / stride || after == *total {
             cx.progress_with(after, *total, &self.file.name);
         }
         Ok(length)

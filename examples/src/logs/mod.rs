@@ -32,11 +32,14 @@ pub fn server(folder: impl AsRef<Path>) -> io::Result<Server> {
             list::list,
         )))
         .tool(reading(Tool::new("search_logs", "Find the log lines that match", search::search)))
-        .tool(reading(Tool::new(
-            "summarize_logs",
-            "Count log lines by level, and find the most frequent errors",
-            summary::summarize,
-        )))
+        .tool(reading(
+            Tool::new(
+                "summarize_logs",
+                "Count log lines by level, and find the most frequent errors",
+                summary::summarize,
+            )
+            .may_become_task(),
+        ))
         .tool(
             Tool::new(
                 "archive_logs",

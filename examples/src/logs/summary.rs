@@ -1,17 +1,19 @@
-//! `summarize_logs`.
+//! `summarize_logs`: the tool that runs as a task, and goes on from its checkpoint after a crash.
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::ops::ControlFlow;
+use std::time::{Duration, Instant};
 
 use mcpbelt_server::protocol::excerpt;
 use mcpbelt_server::{Args, Context, Json, State, ToolError};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use tokio::runtime::Handle;
 
 use super::entry::{self, Level};
 use super::folder::{Folder, Found};
-use super::lines::{Line, SHOWN_CHARS, scan};
+use super::lines::{Bookmark, Line, SHOWN_CHARS, scan_from};
 use super::{Problem, blocking};
 
 /// How many kinds of error are counted at once, and how many of them are returned.
@@ -19,6 +21,9 @@ const COUNTED_KINDS: usize = 5_000;
 const SHOWN_KINDS: usize = 10;
 
 const SHOWN_FILES: usize = 50;
+
+/// How much work a crash can cost.
+const CHECKPOINT_EVERY: Duration = Duration::from_millis(500);
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Summarize {
@@ -41,7 +46,7 @@ pub struct Summary {
     problems: Vec<Problem>,
 }
 
-#[derive(Default, Serialize, JsonSchema)]
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
 struct Counts {
     /// Lines that are not blank, with or without a level.
     lines: u64,
@@ -51,7 +56,7 @@ struct Counts {
     debug: u64,
 }
 
-#[derive(Default, Serialize, JsonSchema)]
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
 struct FileSummary {
     file: String,
     #[serde(flatten)]
@@ -61,7 +66,7 @@ struct FileSummary {
     times: Option<[String; 2]>,
 }
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 struct Frequent {
     pattern: String,
     count: u64,
@@ -74,14 +79,25 @@ pub async fn summarize(
     State(folder): State<Folder>,
     Args(summarize): Args<Summarize>,
 ) -> Result<Json<Summary>, ToolError> {
+    // As a step, the list is made once, so a bookmark means the same to whoever takes over.
+    let finder = folder.clone();
+    let find = || blocking(move || finder.find_some(summarize.glob.as_deref()));
+    let Found { files, mut problems } = cx.step("find", find).await?;
+    cx.continue_as_task().await?;
+
+    let (mark, mut tally): (Bookmark, Tally) =
+        cx.last_checkpoint("scan").await?.unwrap_or_default();
     blocking(move || {
-        let Found { files, mut problems } = folder.find_some(summarize.glob.as_deref())?;
-        let mut tally = Tally::default();
-        problems.extend(scan(&cx, &folder, &files, |line| {
+        let (mut saved, mut failure) = (Instant::now(), None);
+        problems.extend(scan_from(&cx, &folder, &files, mark, |line| {
             tally.add(&line);
-            ControlFlow::Continue(())
+            if saved.elapsed() >= CHECKPOINT_EVERY {
+                let checkpoint = cx.checkpoint("scan", (line.next, &tally));
+                (failure, saved) = (Handle::current().block_on(checkpoint).err(), Instant::now());
+            }
+            if failure.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         }));
-        Ok(Json(Summary { problems, ..tally.finish() }))
+        failure.map_or(Ok(Json(tally.finish(problems))), Err)
     })
     .await
 }
@@ -99,10 +115,14 @@ impl Counts {
     }
 }
 
-#[derive(Default)]
+/// All that has been counted, in memory that does not grow with the logs.
+#[derive(Default, Serialize, Deserialize)]
 struct Tally {
-    summary: Summary,
+    total: Counts,
+    /// The last is the one being read.
+    files: Vec<FileSummary>,
     errors: HashMap<String, Frequent>,
+    approximate: bool,
 }
 
 impl Tally {
@@ -110,11 +130,12 @@ impl Tally {
         if line.text.trim().is_empty() {
             return;
         }
-        let files = &mut self.summary.files;
-        let file = match files.last_mut() {
+        let file = match self.files.last_mut() {
             Some(file) if file.file == line.file => file,
             _ => {
-                files.push_mut(FileSummary { file: line.file.to_owned(), ..FileSummary::default() })
+                keep_worst(&mut self.files);
+                let file = line.file.to_owned();
+                self.files.push_mut(FileSummary { file, ..FileSummary::default() })
             }
         };
         if let Some(time) = entry::time(line.text) {
@@ -123,7 +144,7 @@ impl Tally {
         }
         let level = entry::level(line.text);
         file.counts.add(level);
-        self.summary.total.add(level);
+        self.total.add(level);
         if level == Some(Level::Error) {
             self.add_error(line);
         }
@@ -134,7 +155,7 @@ impl Tally {
             // Forgetting the rarer half keeps memory fixed, and what is frequent in sight.
             let kept = most_frequent(std::mem::take(&mut self.errors), COUNTED_KINDS / 2);
             self.errors = kept.into_iter().map(|kind| (kind.pattern.clone(), kind)).collect();
-            self.summary.approximate = true;
+            self.approximate = true;
         }
         let pattern = entry::pattern(&excerpt(line.text, SHOWN_CHARS));
         let kind = self.errors.entry(pattern).or_insert_with_key(|pattern| Frequent {
@@ -145,11 +166,17 @@ impl Tally {
         kind.count += 1;
     }
 
-    fn finish(mut self) -> Summary {
-        self.summary.files.sort_by_key(|file| Reverse(file.counts.error));
-        self.summary.files.truncate(SHOWN_FILES);
-        Summary { frequent_errors: most_frequent(self.errors, SHOWN_KINDS), ..self.summary }
+    fn finish(self, problems: Vec<Problem>) -> Summary {
+        let Self { total, mut files, errors, approximate } = self;
+        keep_worst(&mut files);
+        let frequent_errors = most_frequent(errors, SHOWN_KINDS);
+        Summary { total, files, frequent_errors, approximate, problems }
     }
+}
+
+fn keep_worst(files: &mut Vec<FileSummary>) {
+    files.sort_by_key(|file| Reverse(file.counts.error));
+    files.truncate(SHOWN_FILES);
 }
 
 fn most_frequent(errors: HashMap<String, Frequent>, how_many: usize) -> Vec<Frequent> {

@@ -41,6 +41,7 @@ impl Logs {
 
     pub async fn client(&self, builder: Builder) -> Client {
         let server = mcpbelt_examples::logs::server(self.path("")).unwrap();
+        let server = server.store_at("sqlite::memory:").unwrap();
         server.check().unwrap();
         builder.connect(InMemory::new(server.into_service())).await.unwrap()
     }

@@ -4,3 +4,4 @@ mod archive;
 mod folder;
 mod programs;
 mod reading;
+mod resuming;

@@ -1,22 +1,26 @@
 //! The example programs, as processes.
 
+use std::ffi::OsStr;
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
 
 use mcpbelt_client::Client;
 use serde_json::json;
+use tempfile::TempDir;
 
 /// A program that serves HTTP, and is killed when this is dropped.
-struct Serving(Child, String);
+struct Serving(Child, String, #[expect(dead_code, reason = "its home")] TempDir);
 
 impl Serving {
-    fn start(program: &str, argument: impl AsRef<std::ffi::OsStr>) -> Self {
-        let mut command = Command::new(program);
-        command.arg(argument).env("MCPBELT_LISTEN", "127.0.0.1:0").env("RUST_LOG", "info");
+    fn start(program: &str, argument: impl AsRef<OsStr>) -> Self {
+        let (mut command, home) = (Command::new(program), tempfile::tempdir().unwrap());
+        command.arg(argument).env_clear().env("HOME", home.path());
+        command.env("MCPBELT_LISTEN", "127.0.0.1:0");
         let mut child = command.stderr(Stdio::piped()).spawn().unwrap();
-        let mut line = String::new();
-        BufReader::new(child.stderr.as_mut().unwrap()).read_line(&mut line).unwrap();
-        Self(child, line.split_whitespace().last().unwrap().to_owned())
+        let mut log = BufReader::new(child.stderr.take().unwrap()).lines().map_while(Result::ok);
+        let url = log.find_map(|line| Some(line[line.find("http://")?..].to_owned()));
+        std::thread::spawn(|| log.for_each(drop));
+        Self(child, url.expect("the program says where it listens"), home)
     }
 }
 
@@ -34,7 +38,7 @@ fn output(command: &mut Command) -> String {
 }
 
 #[test]
-fn the_tour_is_asked_by_one_instance_and_answers_to_the_other() {
+fn the_tour_crosses_instances_for_a_question_and_workers_for_a_task() {
     let tour = output(&mut Command::new(env!("CARGO_BIN_EXE_tour")));
     let instance = |holding: &str| {
         tour[..tour.rfind(holding).unwrap()].rsplit("client -> ").next().unwrap()[..1].to_owned()
@@ -43,6 +47,9 @@ fn the_tour_is_asked_by_one_instance_and_answers_to_the_other() {
     assert!(
         tour.contains("stock query timed out") && tour.contains("\"archive\": \"shop.log.1.gz\"")
     );
+    let (before, after) = tour.split_once("Worker 1 is killed").unwrap();
+    assert!(before.contains(r#""resultType": "task""#) && !before.contains(r#""completed""#));
+    assert!(after.contains(r#""status": "completed""#), "{after}");
 }
 
 #[test]

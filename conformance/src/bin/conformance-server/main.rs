@@ -5,6 +5,7 @@ mod media;
 mod prompts;
 mod questions;
 mod resources;
+mod tasks;
 mod tools;
 
 use mcpbelt_server::{Error, Server};
@@ -12,6 +13,6 @@ use mcpbelt_server::{Error, Server};
 #[tokio::main]
 async fn main() -> Result<(), Error> {
     let server = Server::new("mcpbelt-conformance", env!("CARGO_PKG_VERSION")).logging();
-    let server = questions::add(tools::add(server)?)?;
+    let server = tasks::add(questions::add(tools::add(server)?)?);
     prompts::add(resources::add(server)).run().await
 }

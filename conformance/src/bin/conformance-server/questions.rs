@@ -27,8 +27,8 @@ pub fn add(server: Server) -> Result<Server, Error> {
 }
 
 #[derive(Deserialize, JsonSchema)]
-struct Person {
-    name: String,
+pub struct Person {
+    pub name: String,
 }
 
 #[derive(Deserialize, JsonSchema)]

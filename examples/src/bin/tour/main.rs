@@ -1,32 +1,40 @@
-//! A tour of MCP 2026-07-28: two instances of the log server, one client, and all that they say.
+//! A tour of MCP 2026-07-28: two instances of the log server, two workers, one client, and what
+//! they say.
 
 mod balancer;
 mod show;
+mod takeover;
 
 use std::io::Write;
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use flate2::write::GzEncoder;
 use mcpbelt_client::protocol::ElicitResult;
 use mcpbelt_client::{Client, InMemory};
 use mcpbelt_examples::logs;
+use mcpbelt_server::{Role, Server};
 use serde_json::json;
 use tokio::net::TcpListener;
 
 use crate::show::{chapter, say};
 
-/// All that the instances have in common. A real one comes from `MCPBELT_SECRET`.
+/// A real one comes from `MCPBELT_SECRET`.
 const SECRET: &str = "a secret that is only ever used for this tour";
 
 #[tokio::main]
 async fn main() -> Result<()> {
+    // The tour starts itself again, as a worker that it can kill.
+    if let Some(folder) = std::env::var_os(takeover::WORKER) {
+        return takeover::work(Path::new(&folder)).await;
+    }
     let folder = tempfile::tempdir()?;
     write_logs(folder.path())?;
     let instances = [start(folder.path()).await?, start(folder.path()).await?];
     say(&format!(
         "Two instances of log-server serve one folder of logs: A at {} and B at {}. They share a \
-         secret, and no memory or database. Requests go to each in turn, as behind a load balancer.",
+         secret and a store for tasks, and no memory. Requests go to each in turn, as behind a load balancer.",
         instances[0], instances[1]
     ));
 
@@ -47,7 +55,7 @@ async fn main() -> Result<()> {
             );
             Ok(ElicitResult::accept())
         })
-        .connect(InMemory::new(balancer::round_robin(instances)?))
+        .connect(InMemory::new(balancer::round_robin(instances.clone())?))
         .await?;
 
     chapter(
@@ -75,19 +83,34 @@ async fn main() -> Result<()> {
     let exists = |name| folder.path().join(name).exists();
     ensure!(exists("shop.log.1.gz") && !exists("shop.log.1"), "the file was not archived");
 
+    say("One instance asked, the other acted, and shop.log.1 is now shop.log.1.gz.");
+
+    takeover::show(&client, &instances[0], folder.path()).await?;
+
     chapter(
         "Done",
-        "One instance asked, the other acted, and shop.log.1 is now shop.log.1.gz. The tool is one \
-         plain async function: see examples/src/logs/archive.rs, then docs/server.md.",
+        "Each of these tools is one plain async function: see archive.rs and summary.rs in \
+         examples/src/logs, then docs/server.md and docs/tasks.md.",
     );
     Ok(())
+}
+
+fn store(folder: &Path) -> String {
+    format!("sqlite:{}", folder.join(".tasks.sqlite").display())
+}
+
+/// The log server, as the instances and the workers all run it.
+fn server(folder: &Path) -> Result<Server> {
+    let server = logs::server(folder)?.secret(SECRET)?.store_at(&store(folder))?;
+    // Ten seconds by default, which is long to watch.
+    Ok(server.limits(|limits| limits.task_lease = Duration::from_secs(2)))
 }
 
 /// Starts an instance on a free port, and returns its URL.
 async fn start(folder: &Path) -> Result<String> {
     let listener = TcpListener::bind("127.0.0.1:0").await?;
     let url = format!("http://{}/mcp", listener.local_addr()?);
-    tokio::spawn(logs::server(folder)?.secret(SECRET)?.serve(listener));
+    tokio::spawn(server(folder)?.role(Role::Serve).serve(listener));
     Ok(url)
 }
 

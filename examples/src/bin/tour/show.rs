@@ -3,8 +3,8 @@
 use anyhow::Result;
 use http::HeaderMap;
 use http::header::CONTENT_TYPE;
-use mcpbelt_client::protocol::excerpt;
-use serde_json::Value;
+use mcpbelt_client::protocol::{TASK_PROGRESS_KEY, excerpt};
+use serde_json::{Value, json};
 
 const WIDTH: usize = 96;
 
@@ -66,14 +66,12 @@ fn shorten(value: &mut Value, whole: bool) {
             let keeps_schema = fields.get("name").is_some_and(|name| name == "archive_logs");
             for (key, field) in fields {
                 match (key.as_str(), field) {
-                    ("outputSchema", field) => *field = "…".into(),
+                    ("outputSchema" | "files", field) => *field = "…".into(),
                     ("inputSchema", field) if !keeps_schema => *field = "…".into(),
                     ("_meta", field) if !whole => {
-                        let token = field.get("progressToken").cloned();
-                        *field = token.map_or(
-                            "…".into(),
-                            |t| serde_json::json!({"progressToken": t, "…": "…"}),
-                        );
+                        let mut telling = ["progressToken", TASK_PROGRESS_KEY].into_iter();
+                        let telling = telling.find_map(|key| Some((key, field.get(key)?)));
+                        *field = telling.map_or("…".into(), |(key, it)| json!({key: it, "…": "…"}));
                     }
                     ("requestState" | "text", Value::String(text)) => {
                         *text = excerpt(text, 56).into_owned()
