@@ -34,22 +34,31 @@ pub fn cpu_micros_per_request(
     seconds: u64,
     scratch: &Path,
 ) -> Result<f64> {
-    std::fs::write(scratch.join("request"), workload.request.to_string())?;
     std::fs::write(scratch.join("expected"), checked_reply(server, workload)?)?;
-    std::fs::write(scratch.join("load.lua"), include_str!("load.lua"))?;
+    let (url, before) = (format!("http://{}/mcp", server.address), server.cpu_time()?);
+    let requests = load(&url, workload, include_str!("load.lua"), seconds, scratch)?;
+    Ok((server.cpu_time()? - before).as_secs_f64() * 1e6 / requests)
+}
+
+/// Runs wrk with a script that counts wrong replies. Returns how many requests there were.
+pub fn load(
+    url: &str,
+    workload: &Workload,
+    script: &str,
+    seconds: u64,
+    scratch: &Path,
+) -> Result<f64> {
+    std::fs::write(scratch.join("request"), workload.request.to_string())?;
+    std::fs::write(scratch.join("script.lua"), script)?;
     let mut wrk = Command::new("wrk");
-    wrk.current_dir(scratch).args(["-t1", "--timeout=10s", "--script=load.lua"]);
+    wrk.current_dir(scratch).args(["-t1", "--timeout=10s", "--script=script.lua"]);
     wrk.args([format!("-c{}", workload.connections), format!("-d{seconds}s")]);
     wrk.args(workload.headers().iter().map(|(name, value)| format!("-H{name}: {value}")));
-
-    let before = server.cpu_time()?;
-    let output =
-        wrk.arg(format!("http://{}/mcp", server.address)).output().context("cannot run wrk")?;
-    let spent = server.cpu_time()? - before;
+    let output = wrk.arg(url).output().context("cannot run wrk")?;
 
     let report = String::from_utf8_lossy(&output.stdout);
     let counts = report.lines().find_map(|line| line.strip_prefix("counts ")?.split_once(' '));
     let (requests, wrong) = counts.with_context(|| format!("wrk failed: {output:?}"))?;
     ensure!(wrong == "0" && requests != "0", "{wrong} of {requests} replies were wrong:\n{report}");
-    Ok(spent.as_secs_f64() * 1e6 / requests.parse::<f64>()?)
+    Ok(requests.parse()?)
 }

@@ -1,75 +1,57 @@
-//! Measures `bench-server` beside a tuned rmcp server and a hyper server with a constant reply.
+//! The benchmarks and the soak. `docs/performance.md` has their methods and figures.
 //!
-//! The server has one core and the load the other. Runs are interleaved, and medians are reported.
-//! It needs Linux, two cores, `taskset` and `wrk`.
+//! In a benchmark the server has one core and the load the other. Runs are interleaved, and medians
+//! are reported. They need Linux, two cores, `taskset` and `wrk`; tasks also need PostgreSQL.
 
+mod calls;
 mod http;
 mod server;
+mod soak;
 mod stdio;
+mod stores;
+mod tasks;
 mod workload;
 
 use anyhow::Result;
-use clap::Parser;
-
-use crate::server::{Programs, Server};
-use crate::workload::Workload;
+use clap::{Parser, Subcommand};
 
 #[derive(Parser)]
 #[command(about)]
 struct Options {
     /// How long each run lasts
-    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u64).range(1..=600))]
+    #[arg(long, global = true, default_value_t = 3, value_parser = clap::value_parser!(u64).range(1..=600))]
     seconds: u64,
     /// How many runs each figure is the median of
-    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u64).range(1..=100))]
+    #[arg(long, global = true, default_value_t = 5, value_parser = clap::value_parser!(u64).range(1..=100))]
     runs: u64,
+    #[command(subcommand)]
+    other: Option<Other>,
+}
+
+#[derive(Subcommand)]
+enum Other {
+    /// Measure tasks on both stores, instead of calls beside the peers
+    Tasks,
+    /// Run tasks through kills on both stores, and audit every step
+    Soak {
+        /// How many tasks run at once
+        #[arg(long, default_value_t = 200)]
+        tasks: usize,
+        /// How often a server is killed
+        #[arg(long, default_value_t = 25, value_parser = clap::value_parser!(u32).range(1..=10_000))]
+        kills: u32,
+    },
 }
 
 fn main() -> Result<()> {
-    let Options { seconds, runs } = Options::parse();
-    let (programs, scratch) = (Programs::build()?, tempfile::tempdir()?);
-    let tools = scratch.path().join("tools.json");
-    std::fs::write(&tools, workload::more_tools().to_string())?;
-    server::pin_this_process()?;
-
-    println!(
-        "| Measure | mcpbelt | rmcp | hyper floor | Times better than rmcp | Times the floor |"
-    );
-    println!("|---|---|---|---|---|---|");
-    for workload in Workload::all() {
-        let tools = workload.lists.then_some(tools.as_path());
-        let (ours, rmcp) =
-            (Server::listen(&programs.ours, tools)?, Server::listen(&programs.rmcp, tools)?);
-        let reply = scratch.path().join("reply.json");
-        std::fs::write(&reply, http::checked_reply(&ours, &workload)?)?;
-        let floor = Server::listen(&programs.floor, Some(&reply))?;
-        let [ours, rmcp, floor] = medians(runs, [&ours, &rmcp, &floor], |server| {
-            http::cpu_micros_per_request(server, &workload, seconds, scratch.path())
-        })?;
-        let (name, lead, cost) = (workload.name, rmcp / ours, ours / floor);
-        println!(
-            "| {name}, CPU µs a request | {ours:.1} | {rmcp:.1} | {floor:.1} | {lead:.1} | {cost:.2} |"
-        );
+    let Options { seconds, runs, other } = Options::parse();
+    match other {
+        None => calls::run(seconds, runs),
+        Some(Other::Tasks) => tasks::run(seconds, runs),
+        Some(Other::Soak { tasks, kills }) => {
+            tokio::runtime::Runtime::new()?.block_on(soak::run(tasks, kills))
+        }
     }
-
-    let both = [programs.ours.as_path(), &programs.rmcp];
-    let [ours, rmcp] = medians(runs, both, |program| stdio::calls_per_second(program, seconds))?;
-    println!(
-        "| `add` over stdio, calls a second | {ours:.0} | {rmcp:.0} | | {:.1} | |",
-        ours / rmcp
-    );
-
-    for (name, calls) in [("Idle memory at start", 0), ("Idle memory after 100 calls", 100)] {
-        let [ours, rmcp] = medians(runs, both, |program| {
-            let server = Server::listen(program, None)?;
-            for _ in 0..calls {
-                http::checked_reply(&server, &Workload::add())?;
-            }
-            server.resident_mib()
-        })?;
-        println!("| {name}, MiB | {ours:.1} | {rmcp:.1} | | {:.2} | |", rmcp / ours);
-    }
-    Ok(())
 }
 
 /// Measures each subject in turn, `runs` times over, so that a noisy minute hits them all alike.

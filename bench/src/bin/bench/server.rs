@@ -28,6 +28,11 @@ impl Programs {
     }
 }
 
+/// The server that has `count_steps` and both stores.
+pub fn task_server() -> Result<PathBuf> {
+    build(&Path::new(env!("CARGO_MANIFEST_DIR")).join("../conformance"), "conformance-server")
+}
+
 fn build(package: &Path, binary: &str) -> Result<PathBuf> {
     let cargo = Command::new(env!("CARGO"))
         .args(["build", "--release", "--locked", "--message-format=json-render-diagnostics"])

@@ -1,6 +1,7 @@
 //! The requests that are measured, and how a right reply to each is known.
 
 use anyhow::{Result, ensure};
+use mcpbelt_server::protocol::ClientCapabilities;
 use serde_json::{Value, json};
 
 const MORE_TOOLS: usize = 500;
@@ -33,6 +34,14 @@ impl Workload {
 
     pub fn add() -> Self {
         Self::call("`add`", "add", json!({"a": 20, "b": 22}), "42".into())
+    }
+
+    /// Its script fills in the id, and checks the replies.
+    pub fn get_task() -> Self {
+        let mut request = request("tasks/get", json!({"taskId": "TASK_ID"}));
+        request["params"]["_meta"]["io.modelcontextprotocol/clientCapabilities"] =
+            json!(ClientCapabilities::new().with_tasks());
+        Self { name: "`tasks/get`", connections: 64, lists: false, request, expected: None }
     }
 
     fn call(name: &'static str, tool: &str, arguments: Value, expected: String) -> Self {

@@ -1,0 +1,104 @@
+//! A PostgreSQL cluster of one's own, which can be stopped and started.
+
+use std::os::unix::fs::chown;
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use anyhow::{Context, Result, ensure};
+use rustix::process::{Pid, Signal, geteuid, kill_process};
+use tempfile::TempDir;
+
+/// PostgreSQL refuses to run as root, so root runs it as `nobody`.
+const NOBODY: u32 = 65_534;
+
+/// A cluster in a temporary folder, with default settings and password authentication.
+pub struct Postgres {
+    folder: TempDir,
+    port: u16,
+    running: Option<Child>,
+    databases: AtomicU32,
+}
+
+impl Postgres {
+    /// The password of its only role, `belt`.
+    pub const PASSWORD: &str = "a-password-for-tests";
+
+    /// Makes a cluster and starts it.
+    pub fn new() -> Result<Self> {
+        let (folder, port) = (tempfile::tempdir()?, crate::spare_port());
+        let mut cluster = Self { folder, port, running: None, databases: 0.into() };
+        if geteuid().is_root() {
+            chown(&cluster.folder, Some(NOBODY), Some(NOBODY))?;
+        }
+        std::fs::write(cluster.folder.path().join("password"), Self::PASSWORD)?;
+        let options = "-D data -U belt --pwfile password -A scram-sha-256 -E UTF8 --no-sync";
+        output(cluster.command("initdb").args(options.split(' ')))?;
+        cluster.start()?;
+        Ok(cluster)
+    }
+
+    /// Debian keeps the server's programs off the `PATH`.
+    fn command(&self, program: &str) -> Command {
+        let versions = std::fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten();
+        let debian = versions.map(|version| version.path().join("bin").join(program));
+        let path = debian.filter(|path| path.exists()).max().unwrap_or(PathBuf::from(program));
+        let mut command = Command::new(path);
+        command.current_dir(&self.folder).env("HOME", self.folder.path());
+        command.envs([("PGHOST", "127.0.0.1"), ("PGPORT", &self.port.to_string())]);
+        if geteuid().is_root() {
+            command.uid(NOBODY).gid(NOBODY);
+        }
+        command
+    }
+
+    /// Starts it, and waits until it takes connections.
+    pub fn start(&mut self) -> Result<()> {
+        let mut server = self.command("postgres");
+        server.args(["-D", "data", "-h", "127.0.0.1", "-k", ""]).stderr(Stdio::null());
+        let mut server = server.spawn()?;
+        let is_ready = || output(self.command("pg_isready").args(["-U", "belt"])).is_ok();
+        let ready = crate::await_ready(&mut server, is_ready);
+        self.running = Some(server);
+        ready.context("cannot start PostgreSQL")
+    }
+
+    /// Stops it as a crash would, with no checkpoint.
+    pub fn stop(&mut self) -> Result<()> {
+        if let Some(mut server) = self.running.take() {
+            kill_process(Pid::from_child(&server), Signal::QUIT)?;
+            server.wait()?;
+        }
+        Ok(())
+    }
+
+    /// Makes an empty database, and returns its address.
+    pub fn database(&self) -> Result<String> {
+        let name = format!("db{}", self.databases.fetch_add(1, Ordering::Relaxed));
+        self.execute(&self.address("postgres"), &format!("CREATE DATABASE {name}"))?;
+        Ok(self.address(&name))
+    }
+
+    fn address(&self, database: &str) -> String {
+        format!("postgres://belt:{}@127.0.0.1:{}/{database}", Self::PASSWORD, self.port)
+    }
+
+    /// Runs SQL in the database at `address`, and returns what it printed.
+    pub fn execute(&self, address: &str, sql: &str) -> Result<String> {
+        output(self.command("psql").args(["-XAt", "-c", sql, address]))
+    }
+}
+
+fn output(command: &mut Command) -> Result<String> {
+    let program = command.get_program().display().to_string();
+    let output = command.output().with_context(|| format!("cannot run {program}"))?;
+    ensure!(output.status.success(), "{program}: {}", String::from_utf8_lossy(&output.stderr));
+    Ok(String::from_utf8(output.stdout)?)
+}
+
+impl Drop for Postgres {
+    fn drop(&mut self) {
+        let _ = self.stop();
+    }
+}
