@@ -20,7 +20,9 @@ impl Replica {
     /// Runs `command` with these settings and no others, and waits until it listens.
     pub fn start(mut command: Command, settings: &[(&str, &str)]) -> Result<Self> {
         let (home, port) = (tempfile::tempdir()?, crate::spare_port());
-        command.env_clear().env("HOME", home.path()).env("RUST_LOG", "warn");
+        command.env_clear().env("HOME", home.path());
+        // The suite's fixtures have schemas that the server warns of at every start.
+        command.env("RUST_LOG", "warn,mcpbelt_server::tools=error");
         command.env("MCPBELT_LISTEN", format!("127.0.0.1:{port}")).envs(settings.iter().copied());
         let child = command.stdin(Stdio::null()).spawn()?;
         let mut replica = Self { command, child, port, _home: home };
@@ -36,6 +38,11 @@ impl Replica {
         };
         crate::await_ready(&mut self.child, || is_healthy().unwrap_or(false))
             .context("cannot start a server")
+    }
+
+    /// Its process id.
+    pub fn id(&self) -> u32 {
+        self.child.id()
     }
 
     /// Its port on loopback.

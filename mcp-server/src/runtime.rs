@@ -45,6 +45,11 @@ impl dyn Runtime {
         bytes
     }
 
+    /// `duration`, less up to a quarter at random.
+    pub(crate) fn jitter(&self, duration: Duration) -> Duration {
+        duration - duration / 1024 * u32::from(self.random::<1>()[0])
+    }
+
     /// An identifier that cannot be guessed.
     pub(crate) fn random_id(&self) -> String {
         BASE64_URL_SAFE_NO_PAD.encode(self.random::<18>())

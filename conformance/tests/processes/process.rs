@@ -16,7 +16,7 @@ pub const PATIENCE: Duration = Duration::from_secs(60);
 
 pub struct Process {
     pub child: Child,
-    _home: TempDir,
+    pub home: TempDir,
 }
 
 impl Process {
@@ -30,7 +30,7 @@ impl Process {
             .env("HOME", home.path())
             .envs(variables.iter().copied());
         let child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        Self { child: child.spawn().unwrap(), _home: home }
+        Self { child: child.spawn().unwrap(), home }
     }
 
     /// Starts it on a free port of loopback, and returns the address.
@@ -57,8 +57,12 @@ impl Process {
         self.child.stdin.take();
     }
 
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.child), signal).unwrap();
+    }
+
     pub fn terminate(&self) {
-        kill_process(Pid::from_child(&self.child), Signal::TERM).unwrap();
+        self.signal(Signal::TERM);
     }
 
     pub fn exit_status(&mut self) -> ExitStatus {

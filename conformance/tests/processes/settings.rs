@@ -18,6 +18,9 @@ fn a_setting_that_cannot_work_stops_the_server_and_is_named() {
         ("MCPBELT_PUBLIC_URL", "tools.example.com", "https://"),
         ("MCPBELT_ALLOWED_ORIGINS", "*", "https://"),
         ("MCPBELT_TRUST_PROXY", "maybe", "`true`"),
+        ("MCPBELT_STORE", "mysql://me:hunter2@127.0.0.1/db", "`sqlite:PATH`"),
+        ("MCPBELT_DEPLOYMENT", "two\nlines", "on one line"),
+        ("MCPBELT_ROLE", "boss", "`serve`"),
         ("MCPBELT_ISSUER", "https://login.example.com", "cannot check access tokens"),
     ] {
         let mut server = Process::start(STRESS, &[], &[(name, value)]);

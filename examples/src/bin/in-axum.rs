@@ -40,8 +40,8 @@ async fn main() -> anyhow::Result<()> {
     eprintln!("listening on http://{}/mcp", listener.local_addr()?);
     let stop = async move {
         let _ = tokio::signal::ctrl_c().await;
-        // Ends the open subscriptions, which axum would otherwise wait for.
-        mcp.shutdown();
+        // Hands tasks over, and ends the open subscriptions, which axum would otherwise wait for.
+        mcp.stop().await;
     };
     Ok(axum::serve(listener, app).with_graceful_shutdown(stop).await?)
 }

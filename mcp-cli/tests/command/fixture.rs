@@ -1,6 +1,6 @@
 //! The server that the command is run against, and a way to run it.
 
-use std::sync::LazyLock;
+use std::sync::{LazyLock, Mutex};
 use std::time::Duration;
 
 use mcpbelt_server::protocol::{self, Outcome};
@@ -8,6 +8,7 @@ use mcpbelt_server::{
     Args, CallToolResult, Content, Context, Prompt, Resource, Server, Tool, ToolError,
 };
 use serde_json::{Value, json};
+use tower::util::MapRequestLayer;
 
 #[derive(serde::Deserialize, schemars::JsonSchema)]
 struct Trip {
@@ -43,7 +44,27 @@ fn server() -> Server {
             .await
             .map(|trip: Trip| format!("{} {:?}", trip.city, trip.nights))
     };
+    let survey = async |cx: Context| {
+        cx.continue_as_task().await?;
+        cx.step("pack", async || Ok::<_, ToolError>(())).await?;
+        let Trip { city, .. } = cx.form("trip", "Where to?").await?;
+        cx.confirm("go", "Leave?").await?;
+        Ok::<_, ToolError>(format!("Surveyed {city}."))
+    };
+    let endless = async |cx: Context| {
+        cx.continue_as_task().await?;
+        cx.progress_with(1, 4, "Under way");
+        cx.sleep("on", Duration::from_secs(3000)).await
+    };
     Server::new("fixture", "1.0.0")
+        .store_at(&STORE)
+        .unwrap()
+        .layer(MapRequestLayer::new(|request: mcpbelt_server::Request| {
+            NAMED.lock().unwrap().extend(request.name().map(str::to_owned));
+            request
+        }))
+        .tool(Tool::new("survey", "Ask in a task", survey).may_become_task())
+        .tool(Tool::new("endless", "Go on in a task", endless).may_become_task())
         .tool(echo.unwrap())
         .tool(Tool::new("launch", "Lift off", launch))
         .tool(Tool::new("book", "Book a trip", book))
@@ -57,6 +78,15 @@ fn server() -> Server {
             format!("Plan {}.", it.city)
         }))
 }
+
+/// In the build folder, since a static is never dropped and cannot clean up.
+pub static STORE: LazyLock<String> = LazyLock::new(|| {
+    let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap().keep();
+    format!("sqlite:{}", folder.join("tasks.sqlite").display())
+});
+
+/// The name in each request so far, which for a task is its id.
+pub static NAMED: Mutex<Vec<String>> = Mutex::new(Vec::new());
 
 pub static URL: LazyLock<String> = LazyLock::new(|| {
     let runtime = tokio::runtime::Runtime::new().unwrap();

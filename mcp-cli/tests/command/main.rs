@@ -4,3 +4,4 @@ mod arguments;
 mod fixture;
 mod questions;
 mod results;
+mod tasks;

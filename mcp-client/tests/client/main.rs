@@ -6,3 +6,4 @@ mod calls;
 mod faults;
 mod network;
 mod scripted;
+mod tasks;

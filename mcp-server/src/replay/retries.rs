@@ -38,10 +38,9 @@ impl Attempts {
         Self { first_pause, longest_pause, ..self }
     }
 
-    fn pause_after(&self, attempt: u32, random: u8) -> Duration {
+    fn pause_after(&self, attempt: u32) -> Duration {
         let doubled = self.first_pause.saturating_mul(2_u32.saturating_pow(attempt - 1));
-        let pause = doubled.min(self.longest_pause);
-        pause - pause / 1024 * u32::from(random)
+        doubled.min(self.longest_pause)
     }
 }
 
@@ -97,7 +96,7 @@ impl Context {
                     outcome => return outcome,
                 };
                 tracing::warn!("the step `{name}` failed, and will be tried again: {error}");
-                runtime.sleep(attempts.pause_after(number, runtime.random::<1>()[0])).await;
+                runtime.sleep(runtime.jitter(attempts.pause_after(number))).await;
                 if self.is_cancelled() {
                     return Err(error);
                 }

@@ -101,9 +101,27 @@ fn postgres(rest: &str) -> Result<Location, String> {
                       `@` as %40";
         return Err(advice.into());
     }
-    let options = format!("postgres://{rest}").parse();
+    let (place, options) = rest.split_once('?').unwrap_or((rest, ""));
+    let options: Vec<_> = options.split('&').filter(|option| is_known(option)).collect();
+    let options = format!("postgres://{place}?{}", options.join("&")).parse();
     let options = options.map_err(|error| format!("the PostgreSQL address is invalid: {error}"))?;
     Ok(Location::Postgres(Box::new(options)))
+}
+
+/// sqlx would log an option that it does not know with its value, which may be a password.
+#[cfg(feature = "postgres")]
+fn is_known(option: &str) -> bool {
+    const KNOWN: &str = "application_name dbname host hostaddr options password port sslcert \
+                         sslkey sslmode sslrootcert statement-cache-capacity user \
+                         ssl-ca ssl-cert ssl-key ssl-mode ssl-root-cert";
+    let Some((name, _)) = option.split_once('=') else { return false };
+    let is_known = KNOWN.split(' ').any(|known| known == name) || name.starts_with("options[");
+    if !is_known {
+        tracing::warn!(
+            "the option `{name}` in the store's address is not supported, and is ignored"
+        );
+    }
+    is_known
 }
 
 impl fmt::Display for Location {

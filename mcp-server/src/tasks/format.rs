@@ -12,6 +12,7 @@
 //! | `detail` | A [`Detail`] |
 
 use std::collections::BTreeMap;
+use std::time::SystemTime;
 
 use mcpbelt_core::{InputRequest, JsonObject, RequestMeta, RpcError, from_text, from_value};
 use serde::de::DeserializeOwned;
@@ -47,6 +48,8 @@ pub(super) enum Detail {
     Error(RpcError),
     /// Why it was cancelled.
     Reason(String),
+    /// Since when only replicas that cannot run it have come to it. It is never sealed.
+    Left(SystemTime),
 }
 
 #[derive(Debug, thiserror::Error)]

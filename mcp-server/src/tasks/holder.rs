@@ -12,7 +12,7 @@ use futures_util::future::Fuse;
 use mcpbelt_core::{RpcError, TaskStatus};
 use tokio::sync::OwnedSemaphorePermit;
 
-use super::format::Detail;
+use super::format::{Detail, Writer};
 use super::resume::{Ending, Running, resume};
 use crate::Server;
 use crate::replay::{Phase, Round};
@@ -173,6 +173,12 @@ impl Holder {
         let (status, detail) = match ending {
             Ending::Due(wait) => {
                 return Update { due_in: Some(wait), ..update }.to(TaskStatus::Working, None);
+            }
+            Ending::Left(since) => {
+                let due_in = Some(self.server.0.limits.task_lease / 2);
+                let plain = Writer { sealing: None, id: &self.task.id };
+                let left = Some(plain.detail(&Detail::Left(since)));
+                return Update { due_in, ..update }.to(TaskStatus::Working, left);
             }
             Ending::Completed(result) => (TaskStatus::Completed, Detail::Result(result)),
             Ending::Failed(error) => (TaskStatus::Failed, Detail::Error(error)),

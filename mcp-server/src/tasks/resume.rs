@@ -1,15 +1,16 @@
 //! Making a stored call again, and reading what came of it.
 
 use std::collections::BTreeMap;
+use std::fmt::Display;
 use std::panic::AssertUnwindSafe;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use futures_util::FutureExt;
 use mcpbelt_core::{InputRequest, JsonObject, Outcome, RpcError, to_object};
 use tokio::sync::oneshot;
 use tracing::Instrument;
 
-use super::format::Unreadable;
+use super::format::{Detail, Unreadable};
 use super::{Footing, StoredCall};
 use crate::handler::Retry;
 use crate::replay::{Drive, Journal, Phase, Stop, misfit, mistake};
@@ -23,6 +24,8 @@ pub(super) enum Ending {
     Asks(BTreeMap<String, InputRequest>),
     /// It goes on after this long, on any worker.
     Due(Duration),
+    /// This replica cannot run it, and none that has come to it since then could.
+    Left(SystemTime),
 }
 
 impl From<RpcError> for Ending {
@@ -41,10 +44,7 @@ pub(super) struct Running {
 /// Starts the task's handler, or says what becomes of the task instead. The handler is stopped by
 /// moving its round to a later [`Phase`].
 pub(super) fn resume(server: &Server, task: &TaskRecord, rows: &[Row]) -> Result<Running, Ending> {
-    let leave = |why: &dyn std::fmt::Display| {
-        tracing::warn!("the task is left for another replica: {why}");
-        Ending::Due(server.0.limits.task_lease / 2)
-    };
+    let leave = |why: &dyn Display| leave(server, task, why);
     let (call, entries) = server.reader(&task.id).journal(rows).map_err(|why| match why {
         Unreadable::Sealed | Unreadable::Newer => leave(&why),
         Unreadable::Damaged => misfit(&format!("its journal cannot be read, since {why}")).into(),
@@ -87,6 +87,24 @@ pub(super) fn resume(server: &Server, task: &TaskRecord, rows: &[Row]) -> Result
     };
     server.0.runtime.spawn(Box::pin(run.in_current_span()));
     Ok(Running { cx, ended })
+}
+
+/// Each claim puts off a task's expiry, so one that no replica can run has to be ended here.
+fn leave(server: &Server, task: &TaskRecord, why: &dyn Display) -> Ending {
+    let now = server.0.runtime.now();
+    let since = match server.reader(&task.id).detail(task) {
+        // With more attempts, a worker has run it in between.
+        Ok(Some(Detail::Left(since))) if task.attempts == 1 => since,
+        _ => {
+            tracing::warn!("the task is left for another replica: {why}");
+            now
+        }
+    };
+    if now.duration_since(since).unwrap_or_default() < task.ttl {
+        return Ending::Left(since);
+    }
+    let ttl = task.ttl;
+    mistake(format!("No replica could run the task within its TTL of {ttl:?}: {why}.")).into()
 }
 
 /// A task ends with exactly what its call would have been answered with.

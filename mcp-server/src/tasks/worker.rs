@@ -108,6 +108,12 @@ impl Worker {
         (self.server.0.limits.task_lease / 4).min(Duration::from_secs(1))
     }
 
+    /// Uneven, or a replica that cannot run a task could always be the first to come to it.
+    fn next_look(&self) -> impl Future<Output = ()> + Unpin + use<> {
+        let runtime = &self.server.0.runtime;
+        runtime.sleep(runtime.jitter(self.poll()))
+    }
+
     async fn work(&mut self, server: &Server) {
         let crate::server::Inner { shared, runtime, .. } = &*server.0;
         let open = self.open.clone();
@@ -119,18 +125,17 @@ impl Worker {
             }
         });
         let claiming = async {
-            let poll = self.poll();
-            let (seat, mut tick) = (shared.hub.join([Change::Work]), runtime.sleep(poll));
+            let (seat, mut tick) = (shared.hub.join([Change::Work]), self.next_look());
             while !shared.shutdown.has_begun() {
                 if let Err(error) = self.claim_due().await {
                     tracing::error!("no tasks can be claimed until the store is back: {error}");
-                    shared.shutdown.unless_begun(self.outlast_outage(poll)).await;
+                    shared.shutdown.unless_begun(self.outlast_outage()).await;
                     continue;
                 }
                 tokio::select! {
                     _ = seat.changes() => {}
                     () = self.freed.notified(), if self.backlog || self.suspects_wait => {}
-                    () = &mut tick => (tick, self.suspects_wait) = (runtime.sleep(poll), true),
+                    () = &mut tick => (tick, self.suspects_wait) = (self.next_look(), true),
                     () = shared.shutdown.begun() => {}
                 }
             }
@@ -138,8 +143,8 @@ impl Worker {
         tokio::join!(sweeping, claiming);
     }
 
-    async fn outlast_outage(&self, poll: Duration) {
-        let Self { server, open, .. } = self;
+    async fn outlast_outage(&self) {
+        let (Self { server, open, .. }, poll) = (self, self.poll());
         server.0.runtime.sleep(poll).await;
         while server.in_time(open.store.sweep(1)).await.is_err() {
             server.0.runtime.sleep(poll).await;

@@ -43,17 +43,21 @@ fn everything() -> Server {
         .limits(|limits| limits.page_size = 2)
 }
 
+/// Asserts that a value is of a kind that the schema `name` defines.
+pub fn checker(name: &str) -> impl FnMut(&str, &Value) + use<> {
+    let folder = std::env::var("MCPBELT_TEST_DATA").expect("MCPBELT_TEST_DATA names the data");
+    let text = std::fs::read_to_string(format!("{folder}/spec/{name}.schema.json")).unwrap();
+    let mut schema: Value = serde_json::from_str(&text).unwrap();
+    move |kind, value| {
+        schema["$ref"] = json!(format!("#/$defs/{kind}"));
+        assert_eq!(Validator::new(&schema).unwrap().check(value), Ok(()), "{kind}: {value}");
+    }
+}
+
 #[tokio::test]
 #[ignore = "reads the specification's schema from MCPBELT_TEST_DATA"]
 async fn what_the_server_writes_fits_the_specifications_schema() {
-    let folder = std::env::var("MCPBELT_TEST_DATA").expect("MCPBELT_TEST_DATA names the data");
-    let text = std::fs::read_to_string(format!("{folder}/spec/2026-07-28.schema.json")).unwrap();
-    let mut schema: Value = serde_json::from_str(&text).unwrap();
-    let mut check = |kind: &str, value: &Value| {
-        schema["$ref"] = json!(format!("#/$defs/{kind}"));
-        assert_eq!(Validator::new(&schema).unwrap().check(value), Ok(()), "{kind}: {value}");
-    };
-
+    let mut check = checker("2026-07-28");
     let (server, library) = (everything(), resources::library());
     let chatty = json!({"name": "t", "_meta": {"progressToken": 1, "io.modelcontextprotocol/logLevel": "debug"}});
     let review = json!({"name": "review", "arguments": {"path": "a", "depth": "1"}});

@@ -13,5 +13,6 @@ mod schemas;
 mod state;
 mod steps;
 mod streams;
+mod tasks;
 mod tools;
 mod wire;

@@ -1,0 +1,161 @@
+//! SQLite and PostgreSQL: the contract, migrations, notifications, and stores that cannot be used.
+
+use std::os::unix::fs::PermissionsExt;
+
+use futures_util::TryStreamExt;
+use mcpbelt_client::protocol::{Notification, SubscriptionFilter};
+use mcpbelt_conformance::{Postgres, spare_port};
+use mcpbelt_server::store::{self, StoreErrorKind, contract};
+use serde_json::json;
+
+use crate::counting::{SERVER, client, replica, sqlite_in};
+use crate::process::*;
+
+/// What a server says as it refuses to start with this store.
+#[track_caller]
+fn complaint(address: &str) -> String {
+    let mut server = Process::start(SERVER, &[], &[("MCPBELT_STORE", address)]);
+    assert!(!server.exit_status().success(), "{address}");
+    read_all(server.child.stderr.take().unwrap())
+}
+
+/// Starts eight processes at once, each of which has to make the tables or find them made.
+fn start_together(address: &str) {
+    let settings = [("MCPBELT_STORE", address), ("MCPBELT_ROLE", "drain")];
+    for mut process in [(); 8].map(|()| Process::start(SERVER, &[], &settings)) {
+        let status = process.exit_status();
+        assert!(status.success(), "{}", read_all(process.child.stderr.take().unwrap()));
+    }
+}
+
+#[tokio::test]
+async fn sqlite_keeps_the_contract() {
+    let folder = tempfile::tempdir().unwrap();
+    contract::check(&*store::open(&sqlite_in(&folder)).await.unwrap()).await;
+    for file in folder.path().read_dir().unwrap() {
+        assert_eq!(file.unwrap().metadata().unwrap().permissions().mode() & 0o777, 0o600);
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL's programs"]
+async fn postgres_keeps_the_contract() {
+    let postgres = Postgres::new().unwrap();
+    contract::check(&*store::open(&postgres.database().unwrap()).await.unwrap()).await;
+}
+
+#[test]
+fn replicas_that_start_together_migrate_sqlite_safely() {
+    for _ in 0..5 {
+        start_together(&sqlite_in(&tempfile::tempdir().unwrap()));
+    }
+}
+
+#[test]
+#[ignore = "needs PostgreSQL's programs"]
+fn replicas_that_start_together_migrate_postgres_once() {
+    let postgres = Postgres::new().unwrap();
+    for _ in 0..5 {
+        let address = postgres.database().unwrap();
+        start_together(&address);
+        assert_eq!(postgres.execute(&address, "TABLE mcpbelt_versions").unwrap(), "1\n");
+    }
+}
+
+#[test]
+fn an_address_that_cannot_work_is_explained_without_its_password() {
+    let folder = tempfile::tempdir().unwrap();
+    let (folder, closed) = (folder.path().display(), spare_port());
+    for (address, cause) in [
+        ("tasks.db".to_owned(), "`sqlite:PATH` or `postgres://"),
+        ("mysql://me:hunter2@127.0.0.1/db".into(), "`sqlite:PATH` or `postgres://"),
+        ("host=127.0.0.1 password=hunter2".into(), "`sqlite:PATH` or `postgres://"),
+        ("sqlite:".into(), "needs the path"),
+        ("sqlite:~/tasks.db".into(), "not expanded"),
+        (format!("sqlite:{folder}"), "it is a folder"),
+        (format!("sqlite:{folder}/none/tasks.db"), "its folder does not exist"),
+        ("postgres:me:hunter2@127.0.0.1/db".into(), "needs `//`"),
+        ("postgres://me:12/hunter2@127.0.0.1/db".into(), "write `/` as %2F"),
+        ("postgres://me:hunter2@127.0.0.1:port/db".into(), "invalid port"),
+        (format!("postgres://me:hunter2@127.0.0.1:{closed}/db"), "refused"),
+        (format!("PostgreSQL://127.0.0.1:{closed}/db?password=hunter2"), "refused"),
+        (format!("postgres://127.0.0.1:{closed}/db?pasword=hunter2"), "`pasword`"),
+    ] {
+        let said = complaint(&address);
+        assert!(said.contains(cause) && !said.contains("hunter2"), "{address}: {said}");
+    }
+}
+
+#[tokio::test]
+async fn a_file_that_is_no_database_or_is_from_a_newer_release_is_left_as_it_is() {
+    let folder = tempfile::tempdir().unwrap();
+    let (file, address) = (folder.path().join("tasks.sqlite"), sqlite_in(&folder));
+    let refused_for = |cause| {
+        let (before, said) = (std::fs::read(&file).unwrap(), complaint(&address));
+        assert!(said.contains(cause) && said.contains("tasks.sqlite"), "{said}");
+        assert!(std::fs::read(&file).unwrap() == before);
+        assert_eq!(folder.path().read_dir().unwrap().count(), 1);
+    };
+    std::fs::write(&file, "Notes that somebody wants to keep.\n".repeat(100)).unwrap();
+    refused_for("not a database");
+
+    std::fs::remove_file(&file).unwrap();
+    let missing = store::open_existing(&address).await.err().unwrap();
+    assert!(missing.kind() == StoreErrorKind::Missing && !file.exists());
+    let newer = "CREATE TABLE mcpbelt_versions (version); INSERT INTO mcpbelt_versions VALUES (99)";
+    rusqlite::Connection::open(&file).unwrap().execute_batch(newer).unwrap();
+    refused_for("a newer release");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL's programs"]
+fn a_wrong_password_a_missing_database_and_a_newer_one_are_named() {
+    let postgres = Postgres::new().unwrap();
+    let address = postgres.database().unwrap();
+    let newer = "CREATE TABLE mcpbelt_versions AS SELECT 99::bigint AS version";
+    postgres.execute(&address, newer).unwrap();
+    for (address, cause) in [
+        (address.replace(Postgres::PASSWORD, "hunter2"), "password authentication failed"),
+        (format!("{address}x"), "does not exist"),
+        (address.clone(), "a newer release"),
+    ] {
+        let said = complaint(&address);
+        assert!(said.contains(cause) && said.contains("127.0.0.1"), "{said}");
+        assert!(!said.contains("hunter2") && !said.contains(Postgres::PASSWORD), "{said}");
+    }
+    let tables = "SELECT count(*) FROM pg_tables WHERE schemaname = 'public'";
+    assert_eq!(postgres.execute(&address, tables).unwrap(), "1\n");
+}
+
+#[test]
+fn the_default_store_is_made_by_the_first_task_and_not_before() {
+    let (server, address) = Process::listen(SERVER, &[], &[]);
+    let mut count = call(1, "count_steps", json!({"steps": 0, "millis": 0, "file": ""}));
+    assert_eq!(text(&post(&address, &count)), "Counted 0 steps.");
+    assert_eq!(server.home.path().read_dir().unwrap().count(), 0);
+    count["params"]["_meta"]["io.modelcontextprotocol/clientCapabilities"] =
+        json!({"extensions": {"io.modelcontextprotocol/tasks": {}}});
+    assert_eq!(post(&address, &count)["result"]["resultType"], "task");
+    assert_eq!(server.home.path().read_dir().unwrap().count(), 1);
+}
+
+async fn a_list_change_crosses_replicas(address: &str) {
+    let [changed, other] = [(); 2].map(|()| replica(&[("MCPBELT_STORE", address)]));
+    let (listener, filter) = (client(&other).await, SubscriptionFilter::new());
+    let mut changes = listener.listen(filter.tools_list_changed(true)).await.unwrap();
+    client(&changed).await.call_tool("test_trigger_tool_change", ()).await.unwrap();
+    let heard = tokio::time::timeout(PATIENCE, changes.try_next()).await.unwrap().unwrap();
+    assert!(matches!(heard, Some(Notification::ToolsChanged(_))), "{heard:?}");
+}
+
+#[tokio::test]
+async fn sqlite_carries_notifications() {
+    a_list_change_crosses_replicas(&sqlite_in(&tempfile::tempdir().unwrap())).await;
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL's programs"]
+async fn postgres_carries_notifications() {
+    let postgres = Postgres::new().unwrap();
+    a_list_change_crosses_replicas(&postgres.database().unwrap()).await;
+}

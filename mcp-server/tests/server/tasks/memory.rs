@@ -1,0 +1,189 @@
+//! A store as a user would write one: from the public API, and held to the contract.
+
+use std::collections::BTreeMap;
+use std::future::ready;
+use std::sync::{Mutex, MutexGuard};
+use std::time::SystemTime;
+
+use futures_util::stream;
+use mcpbelt_server::store::{
+    self, Claim, Created, Filter, Messages, NewTask, Pending, Row, Store, StoreError,
+    StoreErrorKind, TaskRecord, Update,
+};
+use tokio::sync::mpsc;
+
+use super::cluster::now;
+
+#[derive(Default)]
+pub struct Memory(Mutex<Tables>);
+
+#[derive(Default)]
+pub struct Tables {
+    pub tasks: BTreeMap<String, TaskRecord>,
+    pub journals: BTreeMap<String, BTreeMap<String, String>>,
+    kept: BTreeMap<String, String>,
+    listeners: Vec<(String, mpsc::UnboundedSender<String>)>,
+    /// While it is set, every call fails with it.
+    fault: Option<StoreErrorKind>,
+    pub calls: usize,
+}
+
+impl Memory {
+    pub fn tables(&self) -> MutexGuard<'_, Tables> {
+        self.0.lock().unwrap()
+    }
+
+    pub fn fail_with(&self, fault: Option<StoreErrorKind>) {
+        let mut tables = self.tables();
+        tables.fault = fault;
+        tables.listeners.clear();
+    }
+
+    fn call<T: Send + 'static>(&self, work: impl FnOnce(&mut Tables) -> T) -> Pending<'_, T> {
+        let mut tables = self.tables();
+        tables.calls += 1;
+        Box::pin(ready(match tables.fault {
+            Some(kind) => Err(StoreError::new(kind, "the plug is out")),
+            None => Ok(work(&mut tables)),
+        }))
+    }
+}
+
+impl Tables {
+    fn alive(&mut self) -> impl Iterator<Item = &mut TaskRecord> {
+        self.tasks.values_mut().filter(|task| task.expires > now())
+    }
+
+    fn find(&mut self, id: &str) -> Option<&mut TaskRecord> {
+        self.tasks.get_mut(id).filter(|task| task.expires > now())
+    }
+
+    fn write(&mut self, id: &str, rows: &[Row]) {
+        let rows = rows.iter().map(|row| (row.key.clone(), row.value.clone()));
+        self.journals.entry(id.into()).or_default().extend(rows);
+    }
+}
+
+fn set_due(task: &mut TaskRecord, due: Option<SystemTime>) {
+    task.due = due;
+    task.expires = task.expires.max(due.unwrap_or(now()) + task.ttl);
+}
+
+impl Store for Memory {
+    fn create<'a>(&'a self, new: &'a NewTask) -> Pending<'a, Created> {
+        self.call(|tables| {
+            let counts = |task: &&mut TaskRecord| {
+                task.deployment == new.deployment && !task.status.is_terminal()
+            };
+            let owners: Vec<_> = tables.alive().filter(counts).map(|task| &task.owner).collect();
+            let owned = owners.iter().filter(|&&owner| *owner == new.owner).count();
+            if new.owner.is_some() && owned >= new.owner_quota {
+                return Created::OwnerFull;
+            } else if owners.len() >= new.deployment_quota {
+                return Created::DeploymentFull;
+            }
+            let task = TaskRecord::new(new, now());
+            tables.tasks.insert(task.id.clone(), task.clone());
+            tables.write(&task.id, &new.rows);
+            Created::Task(Box::new(task))
+        })
+    }
+
+    fn get<'a>(&'a self, id: &'a str) -> Pending<'a, Option<TaskRecord>> {
+        self.call(|tables| tables.find(id).cloned())
+    }
+
+    fn journal<'a>(&'a self, id: &'a str) -> Pending<'a, Vec<Row>> {
+        self.call(|tables| {
+            let rows = tables.find(id).is_some().then(|| tables.journals[id].clone());
+            rows.into_iter().flatten().map(|(key, value)| Row { key, value }).collect()
+        })
+    }
+
+    fn claim<'a>(&'a self, claim: &'a Claim) -> Pending<'a, Vec<TaskRecord>> {
+        let is_wanted = |task: &&mut TaskRecord| {
+            task.deployment == claim.deployment
+                && task.due.is_some_and(|due| due <= now())
+                && claim.tools.contains(&task.tool)
+                && claim.attempts.contains(&task.attempts)
+        };
+        let take = |task: &mut TaskRecord| {
+            task.epoch += 1;
+            task.attempts += 1;
+            set_due(task, Some(now() + claim.lease));
+            task.clone()
+        };
+        self.call(|tables| {
+            let mut due: Vec<_> = tables.alive().filter(is_wanted).collect();
+            due.sort_by_key(|task| task.due);
+            due.into_iter().take(claim.limit).map(take).collect()
+        })
+    }
+
+    fn update<'a>(&'a self, update: &'a Update) -> Pending<'a, bool> {
+        self.call(|tables| {
+            let Some(task) = tables.find(&update.id).filter(|task| task.epoch == update.epoch)
+            else {
+                return false;
+            };
+            set_due(task, update.due_in.map(|wait| now() + wait));
+            if !update.rows.is_empty() {
+                task.attempts = 1;
+            }
+            if update.progress.is_some() {
+                (task.progress, task.updated) = (update.progress.clone(), now());
+            }
+            if let Some(to) = update.transition.clone() {
+                (task.status, task.detail, task.updated) = (to.status, to.detail, now());
+                (task.epoch, task.attempts) = (task.epoch + 1, 0);
+            }
+            tables.write(&update.id, &update.rows);
+            true
+        })
+    }
+
+    fn list<'a>(&'a self, filter: &'a Filter) -> Pending<'a, Vec<TaskRecord>> {
+        let is_wanted = |task: &TaskRecord| {
+            filter.deployment.as_ref().is_none_or(|it| *it == task.deployment)
+                && filter.status.is_none_or(|it| it == task.status)
+        };
+        self.call(|tables| {
+            let mut tasks: Vec<_> = tables.alive().map(|it| it.clone()).filter(is_wanted).collect();
+            tasks.sort_by_key(|task| std::cmp::Reverse(task.created));
+            tasks.truncate(filter.limit);
+            tasks.iter_mut().for_each(|task| task.detail = None);
+            tasks
+        })
+    }
+
+    fn sweep(&self, limit: usize) -> Pending<'_, usize> {
+        self.call(|Tables { tasks, journals, .. }| {
+            let expired = tasks.extract_if(.., |_, task| task.expires <= now()).take(limit);
+            expired.filter_map(|(id, _)| journals.remove(&id)).count()
+        })
+    }
+
+    fn keep<'a>(&'a self, name: &'a str, value: &'a str) -> Pending<'a, String> {
+        self.call(|tables| tables.kept.entry(name.into()).or_insert(value.into()).clone())
+    }
+
+    fn publish<'a>(&'a self, deployment: &'a str, message: &'a str) -> Pending<'a, ()> {
+        let keeps_listening = |(theirs, listener): &(String, mpsc::UnboundedSender<String>)| {
+            theirs != deployment || listener.send(message.into()).is_ok()
+        };
+        self.call(|tables| tables.listeners.retain(keeps_listening))
+    }
+
+    fn listen<'a>(&'a self, deployment: &'a str) -> Pending<'a, Messages> {
+        let (listener, mut messages) = mpsc::unbounded_channel();
+        self.call(|tables| {
+            tables.listeners.push((deployment.into(), listener));
+            Box::pin(stream::poll_fn(move |cx| messages.poll_recv(cx))) as Messages
+        })
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_store_from_outside_the_crate_can_keep_the_contract() {
+    store::contract::check(&Memory::default()).await;
+}
