@@ -9,6 +9,8 @@ mod manual {
     struct Readme;
     #[doc = include_str!("../../docs/server.md")]
     struct Server;
+    #[doc = include_str!("../../docs/tasks.md")]
+    struct Tasks;
     #[doc = include_str!("../../docs/client.md")]
     struct Client;
 }
