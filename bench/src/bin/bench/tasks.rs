@@ -71,7 +71,7 @@ impl<'a> Subject<'a> {
         address: String,
         scratch: &'a Path,
     ) -> Result<Self> {
-        let secret = ("MCPBELT_SECRET", "a secret, so that sealing is measured too");
+        let secret = ("MCPBELT_SECRET", "a secret so that sealing is measured too");
         let settings = [("MCPBELT_STORE", address.as_str()), secret];
         let replica = Replica::start(server::on_server_core(program), &settings)?;
         let client = runtime.block_on(Client::connect(Http::new(replica.url())))?;
