@@ -140,7 +140,12 @@ impl<R: DeserializeOwned> Call<R> {
         if self.task.is_some() {
             result.insert("resultType".into(), "task".into());
         }
-        self.read(result)
+        match self.read(result)? {
+            Outcome::Task(_) if self.task.is_none() && !may_become_task(&self.round.method) => {
+                Err(Error::protocol(format_args!("`{}` cannot become a task", self.round.method)))
+            }
+            outcome => Ok(outcome),
+        }
     }
 
     fn read(&self, result: JsonObject) -> Result<Outcome<R>, Error> {
@@ -177,7 +182,7 @@ impl<R: DeserializeOwned> Call<R> {
             let InputRequired { input_requests, request_state, .. } =
                 match self.next_round().await? {
                     Outcome::Complete(result) => return Ok(ControlFlow::Break(result)),
-                    Outcome::Task(task) if may_become_task(&self.round.method) => {
+                    Outcome::Task(task) => {
                         self.round.show(&task);
                         return Ok(ControlFlow::Continue(*task));
                     }

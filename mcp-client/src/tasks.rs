@@ -133,7 +133,7 @@ impl Round {
                 if answered.insert(key.clone()) {
                     let question = [(key.clone(), question.clone())].into();
                     let answer = self.connection.answerers.answer_all(question).await?;
-                    self.insist(UpdateTaskParams::new(id, answer)).await?;
+                    self.insist(UpdateTaskParams::new(id, answer), Some(&task)).await?;
                     waiting_since = Instant::now();
                 }
             }
@@ -143,34 +143,38 @@ impl Round {
 
     async fn poll(&mut self, id: &str, last: Option<&Task>) -> Result<Task, Stop> {
         if let Some(last) = last.filter(|last| !last.status.is_terminal()) {
-            sleep(last.poll_interval_ms.map_or(USUAL_POLL, Duration::from).max(QUICKEST_POLL))
-                .await;
+            sleep(poll_interval(last)).await;
         }
-        match self.insist(GetTaskParams::new(id)).await {
+        match self.insist(GetTaskParams::new(id), last).await {
             Ok(mut task) => {
                 task.remove("resultType");
                 let invalid = |error| Error::protocol(format_args!("a task is invalid: {error}"));
                 Ok(from_object(task).map_err(invalid)?)
             }
-            Err(error) if is_gone(&error) => Err(Stop::Gone(error)),
+            Err(error) if is_gone(&error, last) => Err(Stop::Gone(error)),
             Err(error) => Err(error.into()),
         }
     }
 
     /// Sends a request about a task until the server is back, which is safe for all of them.
-    async fn insist<M: Method>(&mut self, params: M) -> Result<JsonObject, Error> {
+    async fn insist<M: Method>(
+        &mut self,
+        params: M,
+        last: Option<&Task>,
+    ) -> Result<JsonObject, Error> {
         let params = to_object(params).map_err(|error| Error::Invalid(error.to_string()))?;
         let mut round = Round::new(&self.connection, M::NAME, params);
         (round.meta, round.timeout) = (self.meta.clone(), self.timeout);
         let (start, mut pause) = (Instant::now(), FIRST_RETRY);
         loop {
             match round.exchange(&HeaderMap::new()).await {
-                Err(error) if self.connection.may_pass(&error, start.elapsed()) => {
+                Err(error) if self.connection.may_pass(&error, last, start.elapsed()) => {
                     tracing::debug!("a task will be asked after again: {error}");
                 }
                 outcome => return outcome,
             }
-            sleep(pause).await;
+            // A server in trouble is asked no more often than it wished to be when well.
+            sleep(pause.max(last.map(poll_interval).unwrap_or_default())).await;
             pause = (pause * 2).min(SLOWEST_RETRY);
         }
     }
@@ -199,13 +203,18 @@ impl From<Error> for Stop {
     }
 }
 
-fn is_gone(error: &Error) -> bool {
-    matches!(error.code(), Some(ErrorCode::INVALID_PARAMS | ErrorCode::METHOD_NOT_FOUND))
+fn poll_interval(task: &Task) -> Duration {
+    task.poll_interval_ms.map_or(USUAL_POLL, Duration::from).max(QUICKEST_POLL)
+}
+
+fn is_gone(error: &Error, last: Option<&Task>) -> bool {
+    let lacks_tasks = error.code() == Some(ErrorCode::METHOD_NOT_FOUND);
+    error.code() == Some(ErrorCode::INVALID_PARAMS) || (lacks_tasks && last.is_none())
 }
 
 impl Connection {
     /// Whether a failure may be that of a restart, and has not lasted too long.
-    fn may_pass(&self, error: &Error, lasted: Duration) -> bool {
+    fn may_pass(&self, error: &Error, last: Option<&Task>, lasted: Duration) -> bool {
         let is_passing = |status: StatusCode| status.is_server_error() || status == 429;
         lasted < self.limits.outage
             && match error {
@@ -213,6 +222,8 @@ impl Connection {
                 Error::Connection(_) => self.wire.has_headers(),
                 Error::Timeout { .. } => true,
                 Error::Http { status, .. } => is_passing(*status),
+                // While tasks are being rolled out, some replicas do not have them yet.
+                _ if error.code() == Some(ErrorCode::METHOD_NOT_FOUND) => last.is_some(),
                 Error::Rpc { error, status } => {
                     error.is_retryable() || status.is_some_and(is_passing)
                 }

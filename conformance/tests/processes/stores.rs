@@ -1,12 +1,20 @@
 //! SQLite and PostgreSQL: the contract, migrations, notifications, and stores that cannot be used.
 
+use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::process::Command;
+use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::TryStreamExt;
+use futures_util::future::join_all;
 use mcpbelt_client::protocol::{Notification, SubscriptionFilter};
 use mcpbelt_conformance::{Postgres, spare_port};
 use mcpbelt_server::store::{self, StoreErrorKind, contract};
 use serde_json::json;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::Notify;
 
 use crate::counting::{SERVER, client, replica, sqlite_in};
 use crate::process::*;
@@ -14,8 +22,13 @@ use crate::process::*;
 /// What a server says as it refuses to start with this store.
 #[track_caller]
 fn complaint(address: &str) -> String {
-    let mut server = Process::start(SERVER, &[], &[("MCPBELT_STORE", address)]);
-    assert!(!server.exit_status().success(), "{address}");
+    complaint_under(&[("MCPBELT_STORE", address)])
+}
+
+#[track_caller]
+fn complaint_under(settings: &[(&str, &str)]) -> String {
+    let mut server = Process::start(SERVER, &[], settings);
+    assert!(!server.exit_status().success(), "{settings:?}");
     read_all(server.child.stderr.take().unwrap())
 }
 
@@ -137,6 +150,65 @@ fn the_default_store_is_made_by_the_first_task_and_not_before() {
         json!({"extensions": {"io.modelcontextprotocol/tasks": {}}});
     assert_eq!(post(&address, &count)["result"]["resultType"], "task");
     assert_eq!(server.home.path().read_dir().unwrap().count(), 1);
+}
+
+#[test]
+fn a_deployment_keeps_its_name_when_a_path_among_its_arguments_comes_to_exist() {
+    let home = tempfile::tempdir().unwrap();
+    let name = |folder: &Path, argument: &str| {
+        let mut server = Command::new(SERVER);
+        server.arg(argument).current_dir(folder).env_clear().env("HOME", home.path());
+        let log = server.env("MCPBELT_ROLE", "drain").output().unwrap().stderr;
+        let log = String::from_utf8(log).unwrap();
+        log.split_once("as the deployment").unwrap().1.lines().next().unwrap().to_owned()
+    };
+    let (before, out) = (name(home.path(), "out"), home.path().join("out"));
+    std::fs::create_dir(&out).unwrap();
+    assert_eq!(name(home.path(), "./out/"), before);
+    assert_ne!(name(&out, "out"), before);
+    assert_ne!(name(&out, "--to=out"), name(home.path(), "--to=out"));
+    assert_eq!(name(&out, "--quiet"), name(home.path(), "--quiet"));
+}
+
+#[test]
+fn a_malformed_line_of_pgpass_is_not_logged() {
+    let mut file = tempfile::NamedTempFile::new().unwrap();
+    writeln!(file, "127.0.0.1:*:*:me\nhunter2\n*:*:*hunter2").unwrap();
+    let address = format!("postgres://me@127.0.0.1:{}/db", spare_port());
+    let settings = [("MCPBELT_STORE", &*address), ("PGPASSFILE", file.path().to_str().unwrap())];
+    let said = complaint_under(&settings);
+    assert!(said.contains("refused") && !said.contains("hunter2"), "{said}");
+}
+
+/// As after a failover: the old connections are never answered or closed, and new ones work.
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs PostgreSQL"]
+async fn connections_to_postgres_that_go_silent_are_replaced() {
+    let cluster = Postgres::new().unwrap();
+    let address = cluster.database().unwrap();
+    let real = address.split(['@', '/']).nth(3).unwrap().to_owned();
+    let proxy = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let address = address.replace(&real, &proxy.local_addr().unwrap().to_string());
+    let failover = Arc::new(Notify::new());
+    let silence = failover.clone();
+    tokio::spawn(async move {
+        while let Ok((mut near, _)) = proxy.accept().await {
+            let (mut far, silence) = (TcpStream::connect(&real).await.unwrap(), silence.clone());
+            tokio::spawn(async move {
+                tokio::select! {
+                    _ = tokio::io::copy_bidirectional(&mut near, &mut far) => {}
+                    () = silence.notified() => std::future::pending().await,
+                }
+            });
+        }
+    });
+    let store = store::open(&address).await.unwrap();
+    let burst = || join_all((0..50).map(|_| store.get("unknown")));
+    assert!(burst().await.iter().all(Result::is_ok));
+    tokio::time::sleep(Duration::from_millis(30)).await;
+    failover.notify_waiters();
+    assert!(tokio::time::timeout(Duration::from_millis(500), burst()).await.is_err());
+    assert!(burst().await.iter().all(Result::is_ok));
 }
 
 async fn a_list_change_crosses_replicas(address: &str) {

@@ -65,6 +65,14 @@ pub async fn call(
     let arguments = arguments::from_pairs(&tool.input_schema.clone().into(), pairs, given)?;
     let (call, what) = (client.call_tool(name, arguments), format!("`{name}`"));
     if !detach {
+        // Told at once, so that the task can be found again however this process ends.
+        let (bar, mut told) = (session.bar.clone(), false);
+        let call = call.on_task(move |task| {
+            if !std::mem::replace(&mut told, true) {
+                bar.clear();
+                crate::output::warn(format_args!("following the task {}", task.task_id));
+            }
+        });
         return print(output, &what, &session.follow(call, IntoFuture::into_future).await?);
     }
     let (seen, created) = mpsc::channel();

@@ -27,6 +27,7 @@ fn a_call_follows_its_task_and_answers_it() {
 fn a_question_without_an_answer_leaves_a_command_that_works() {
     let asked = run(&["call", "survey", "--answer", r#"trip={"city": "Oslo"}"#]);
     asked.failed(4, "--answer 'go=true' to the reattaching command");
+    asked.failed(4, "mcpbelt: following the task ");
     let advice = String::from_utf8(asked.0.stderr).unwrap();
     let command =
         advice.lines().find_map(|line| line.strip_prefix("  Reattach: mcpbelt ")).unwrap();

@@ -81,6 +81,8 @@ impl Http {
             |what| move |error: reqwest::Error| Error::Invalid(explain(what, &error.without_url()));
         let mut builder = reqwest::Client::builder()
             .user_agent(concat!("mcpbelt/", env!("CARGO_PKG_VERSION")))
+            // Sooner than our servers close one, since a call that is sent just then is lost.
+            .pool_idle_timeout(std::time::Duration::from_secs(20))
             .redirect(Policy::custom(within_origin));
         for pem in &self.authorities {
             let found =

@@ -85,11 +85,14 @@ async fn a_restart_is_ridden_out_and_the_tool_is_not_called_again() {
         21 => {
             error(request, 200, json!({"code": -32603, "message": "", "data": {"retryable": true}}))
         }
+        22 => error(request, 404, json!({"code": -32601, "message": "An older replica"})),
         _ => result(request, done()),
     })
     .await;
+    let start = Instant::now();
     assert_eq!(client.call_tool("t", ()).await.unwrap().text(), "Done.");
     assert_eq!(seen.all("tools/call").len(), 1);
+    assert_eq!(start.elapsed().as_secs(), 24 * 5, "each poll waits for the server's interval");
 }
 
 #[tokio::test(start_paused = true)]
@@ -150,6 +153,7 @@ async fn each_way_of_ending_without_a_result_is_its_own_error() {
     assert_eq!(failure().await.code(), Some(ErrorCode::INVALID_PARAMS));
     let unfit = client.get_prompt("p", [("a", "b")]).await.unwrap_err();
     assert!(matches!(unfit, Error::Protocol(_)), "only a tool's call may become a task: {unfit}");
+    assert!(client.get_prompt("p", [("a", "b")]).round().await.is_err());
 }
 
 #[tokio::test(start_paused = true)]

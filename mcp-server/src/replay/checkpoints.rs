@@ -6,7 +6,9 @@ use std::fmt::Display;
 use mcpbelt_core::from_value;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 
+use super::round::RoundState;
 use super::{Kind, Phase, misfit};
 use crate::{Context, ToolError};
 
@@ -37,7 +39,7 @@ impl Context {
             let mut round = round.lock();
             // Work that has been told to stop may have broken off anywhere.
             if round.phase < Phase::Settling {
-                round.journal.replace(Kind::Checkpoint, &key, state);
+                round.save_checkpoint(&key, state);
             }
         }
         round.save().await;
@@ -45,12 +47,24 @@ impl Context {
     }
 
     /// What was last saved under `key` with [`checkpoint`](Self::checkpoint), in any run.
+    ///
+    /// Call it right before the loop. A question or a sleep that comes after it belongs to the
+    /// loop's present turn, and is a new one once the loop has saved another checkpoint.
     pub async fn last_checkpoint<T: DeserializeOwned>(
         &self,
         key: impl Display,
     ) -> Result<Option<T>, ToolError> {
         let (key, round) = (key.to_string(), &self.0.round);
-        let saved = round.lock().journal.get(Kind::Checkpoint, &key).cloned();
+        let saved = {
+            let mut state = round.lock();
+            let (turn, saved) = state.checkpoint(&key).map(|(at, it)| (at, it.clone())).unzip();
+            // A replay skips a finished step, so what happens in one must not show outside it.
+            if !round.is_inside_step() {
+                state.resumed.insert(key.clone());
+                state.turn = state.turn.max(turn.unwrap_or(0));
+            }
+            saved
+        };
         let problem = match saved.map(from_value).transpose() {
             Ok(state) => return Ok(state),
             Err(error) => {
@@ -58,5 +72,25 @@ impl Context {
             }
         };
         Err(round.fail(misfit(&problem)).await.into())
+    }
+}
+
+impl RoundState {
+    /// The turn in which `key` was last saved, and its value.
+    fn checkpoint(&self, key: &str) -> Option<(u64, &Value)> {
+        let saved = self.journal.get(Kind::Checkpoint, key)?;
+        Some((saved[0].as_u64()?, &saved[1]))
+    }
+
+    fn save_checkpoint(&mut self, key: &str, state: Value) {
+        let turn = match self.checkpoint(key) {
+            // The same value again is nothing new, or a task that got no further would seem to.
+            Some((_, saved)) if *saved == state => return,
+            saved => self.turn.max(saved.map_or(0, |(turn, _)| turn)) + 1,
+        };
+        self.journal.replace(Kind::Checkpoint, key, vec![turn.into(), state].into());
+        if self.resumed.contains(key) {
+            self.turn = turn;
+        }
     }
 }

@@ -47,7 +47,8 @@ impl RoundState {
         } else if self.phase == Phase::Yielding {
             Some(Stop::Yields)
         } else {
-            self.sleeps.values().min().copied().map(Stop::Sleeps)
+            // A short sleep is a `None`, which comes before any end.
+            self.sleeps.values().min().copied().flatten().map(Stop::Sleeps)
         }
     }
 }

@@ -32,7 +32,7 @@ pub(crate) enum Kind {
     Answer,
     /// A sleep's key with a counter, and when it ends, in milliseconds since 1970.
     Sleep,
-    /// A checkpoint's key, and what was last saved under it.
+    /// A checkpoint's key, and its turn with what was last saved under it.
     Checkpoint,
 }
 
@@ -68,12 +68,9 @@ impl Journal {
         })
     }
 
-    /// The same value again is nothing new, or a task that got no further would seem to.
     pub(super) fn replace(&mut self, kind: Kind, key: &str, value: Value) {
-        if self.get(kind, key) != Some(&value) {
-            self.entries.remove(&(kind, key.to_owned()));
-            self.append(kind, key, || value);
-        }
+        self.entries.remove(&(kind, key.to_owned()));
+        self.append(kind, key, || value);
     }
 
     pub(super) fn has_unsaved(&self) -> bool {

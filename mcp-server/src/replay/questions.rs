@@ -138,7 +138,7 @@ impl Context {
         let missing = self.client_capabilities().missing_for(&question);
         let wording = digest([&json!([key, question])]);
         // The same words a second time, as in a loop, are a new question.
-        let identity = format!("{wording}.{}", round.lock().reach(Kind::Question, &wording));
+        let identity = round.lock().occasion(Kind::Question, &wording);
         let answer = round.lock().journal.answer(&identity).cloned();
         if let Some(answer) = answer {
             return from_value(answer).map_err(|error| invalid_answer(key, error));

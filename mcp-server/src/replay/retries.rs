@@ -97,7 +97,7 @@ impl Context {
                 };
                 tracing::warn!("the step `{name}` failed, and will be tried again: {error}");
                 runtime.sleep(runtime.jitter(attempts.pause_after(number))).await;
-                if self.is_cancelled() {
+                if self.is_cancelled() || !self.0.round.is_leased(&**runtime).await {
                     return Err(error);
                 }
             }

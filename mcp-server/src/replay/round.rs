@@ -1,7 +1,7 @@
 //! One run of a handler: what its `Context`, the `Drive` that polls it and, in a task, the worker
 //! that stores its journal all have to see.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Mutex, MutexGuard};
 use std::task::Waker;
 use std::time::SystemTime;
@@ -11,10 +11,11 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 
 use super::{Entry, Journal, Kind};
+use crate::Runtime;
 
 pub(crate) struct Round {
     state: Mutex<RoundState>,
-    /// The phase or `saved` has changed.
+    /// The phase, `saved` or the lease has changed.
     changed: Notify,
     /// Something waits for the journal to be stored.
     wants_saving: Notify,
@@ -27,8 +28,11 @@ pub(super) struct RoundState {
     pub(super) reached: BTreeMap<(Kind, String), u32>,
     /// The questions that wait for an answer, by their keys on the wire.
     pub(super) open: BTreeMap<String, InputRequest>,
-    /// The sleeps that are worth giving up a worker for, by their keys, and when each ends.
-    pub(super) sleeps: BTreeMap<String, SystemTime>,
+    /// The sleeps under way, by their keys, and the end of each that is worth giving up a worker for.
+    pub(super) sleeps: BTreeMap<String, Option<SystemTime>>,
+    /// The checkpoints from which this run's loops have resumed, and the latest turn among them.
+    pub(super) resumed: BTreeSet<String>,
+    pub(super) turn: u64,
     pub(super) steps_running: usize,
     /// What ends the run, whatever the handler would make of it.
     pub(super) fault: Option<RpcError>,
@@ -37,6 +41,8 @@ pub(super) struct RoundState {
     /// How many batches of entries have been taken to be stored, and how many of them are.
     taken: u64,
     saved: u64,
+    /// In a task, until when no other worker can have taken it.
+    lease: Option<SystemTime>,
     /// A task's latest report, and whether the worker has yet to take it.
     report: (Report, bool),
 }
@@ -143,11 +149,20 @@ impl Round {
         entries
     }
 
-    pub(crate) fn saved(&self) {
+    /// The store has all that was taken, and the task is this worker's until `lease`.
+    pub(crate) fn saved(&self, lease: SystemTime) {
         let mut round = self.lock();
-        round.saved = round.taken;
+        (round.saved, round.lease) = (round.taken, Some(lease));
         drop(round);
         self.changed.notify_waiters();
+    }
+
+    /// Whether work may begin. A worker that has been paused or cut off waits here for its lease to
+    /// be renewed, since another may have done that work meanwhile.
+    pub(super) async fn is_leased(&self, runtime: &dyn Runtime) -> bool {
+        let is_sure = |round: &RoundState| round.lease.is_none_or(|end| runtime.now() < end);
+        self.until(|round| is_sure(round) || round.phase >= Phase::Settling).await;
+        is_sure(&self.lock())
     }
 
     pub(crate) fn report(&self, change: impl FnOnce(&mut Report)) {
@@ -170,6 +185,13 @@ impl RoundState {
         let times = self.reached.entry((kind, key.to_owned())).or_default();
         *times += 1;
         *times
+    }
+
+    /// Names an arrival at a sleep or a question. A loop that resumes from a checkpoint skips its
+    /// earlier arrivals, so counting alone would give this one an earlier turn's answer.
+    pub(super) fn occasion(&mut self, kind: Kind, key: &str) -> String {
+        let key = format!("{key}.{}", self.turn);
+        format!("{key}.{}", self.reach(kind, &key))
     }
 }
 

@@ -1,6 +1,8 @@
 //! Sleeping, which in a task holds no worker and outlasts any.
 
 use std::fmt::Display;
+use std::future::poll_fn;
+use std::task::Poll;
 use std::time::{Duration, SystemTime};
 
 use super::Kind;
@@ -18,6 +20,7 @@ impl Context {
     ///
     /// A task gives up its worker meanwhile, and wakes on any replica up to a second late. While
     /// one of its questions is open it does not wake at all: the task's TTL is their time-out.
+    /// Steps beside it keep the task on its worker, and any other work beside it is dropped.
     /// Without a task, this is an ordinary timer. `key` may be used again, as in a loop.
     pub async fn sleep(&self, key: impl Display, duration: Duration) -> Result<(), ToolError> {
         let (key, round, runtime) = (key.to_string(), &self.0.round, &self.0.server.0.runtime);
@@ -25,19 +28,34 @@ impl Context {
         let end = runtime.since_epoch() + duration.min(LONGEST);
         let (key, end) = {
             let mut round = round.lock();
-            let key = format!("{key}.{}", round.reach(Kind::Sleep, &key));
+            let key = round.occasion(Kind::Sleep, &key);
             let millis =
                 round.journal.append(Kind::Sleep, &key, || (end.as_millis() as u64).into());
             let end = Duration::from_millis(millis.as_u64().unwrap_or_default());
             (key, SystemTime::UNIX_EPOCH + end)
         };
-        let Ok(left) = end.duration_since(runtime.now()) else { return Ok(()) };
-        if self.task_id().is_some() && left >= WORTH_YIELDING {
-            round.update(|round| round.sleeps.insert(key.clone(), end));
-        }
+        let left = end.duration_since(runtime.now()).unwrap_or_default();
+        let yields = self.task_id().is_some() && left >= WORTH_YIELDING;
+        round.update(|round| round.sleeps.insert(key.clone(), yields.then_some(end)));
         let _withdraw = Withdraw(round, |round| _ = round.sleeps.remove(&key));
-        // A task stays on its worker while a step runs beside the sleep.
-        runtime.sleep(left).await;
+        match left.is_zero() {
+            true => let_others_go_first().await,
+            false => runtime.sleep(left).await,
+        }
         Ok(())
     }
+}
+
+/// On replay a finished step and a sleep that has since ended are both ready. If they race, the
+/// step must win, as it did.
+async fn let_others_go_first() {
+    let mut waited = false;
+    poll_fn(|task| {
+        if std::mem::replace(&mut waited, true) {
+            return Poll::Ready(());
+        }
+        task.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await;
 }

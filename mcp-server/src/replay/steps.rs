@@ -42,14 +42,17 @@ impl Context {
         let (key, round) = (key.to_string(), &self.0.round);
         let result = match round.begin_step(&key)? {
             Begun::Remembered(result) => Ok(result),
-            Begun::TooLate => return Err(round.park().await.into()),
-            Begun::Running(step) => {
+            Begun::Running(step) if round.is_leased(&*self.0.server.0.runtime).await => {
                 let result = round.inside_step(work()).await.map_err(Into::into);
                 let result = result.and_then(|result| Ok(serde_json::to_value(result)?));
                 if let Ok(result) = &result {
                     step.finish(result).await;
                 }
                 result
+            }
+            too_late => {
+                drop(too_late);
+                return Err(round.park().await.into());
             }
         };
         if self.is_cancelled() {
@@ -134,9 +137,13 @@ impl Round {
         .await
     }
 
+    pub(super) fn is_inside_step(&self) -> bool {
+        std::ptr::eq(IN_STEP_OF.get(), self)
+    }
+
     /// A replay skips what is inside a finished step, and a step that asked could never finish.
     pub(crate) fn forbid_inside_step(&self, key: &str) -> Result<(), RpcError> {
-        if !std::ptr::eq(IN_STEP_OF.get(), self) {
+        if !self.is_inside_step() {
             return Ok(());
         }
         Err(mistake(format!(

@@ -180,7 +180,7 @@ async fn a_lease_passes_on_and_its_old_holder_cannot_write(it: Subject<'_>) {
     assert_eq!(it.get(&new).await, new);
     assert_eq!(it.journal(&new).await, [row("call", "arguments")]);
 
-    assert!(it.update(Update { rows: vec![row("a", "")], ..Update::new(&new, Some(HOUR)) }).await);
+    assert!(it.update(Update { attempts: Some(1), ..Update::new(&new, Some(HOUR)) }).await);
     assert_eq!(it.get(&new).await.attempts, 1);
 }
 

@@ -2,7 +2,6 @@
 //! when it fails.
 
 use std::ffi::OsString;
-use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -65,12 +64,17 @@ impl Link {
 impl Source {
     fn deployment(&self, server: &str) -> String {
         // All of a user's programs meet in the default store, each started in its own folder, where
-        // `.` means something else. Replicas that are given a store are given the same arguments.
-        let settled = |argument: &OsString| match std::path::absolute(argument) {
-            Ok(path) if self.given.is_none() && Path::new(argument).exists() => {
-                json!(path.components().as_path().to_string_lossy())
+        // any argument but a bare flag may be a relative path. Whether there is such a file says
+        // nothing: a task may make it. Replicas that are given a store are given the same arguments.
+        let settled = |argument: &OsString| {
+            let text = argument.to_string_lossy();
+            let is_flag = text.starts_with('-') && !text.contains('=');
+            match std::path::absolute(argument) {
+                Ok(path) if self.given.is_none() && !is_flag => {
+                    json!(path.components().as_path().to_string_lossy())
+                }
+                _ => json!(text),
             }
-            _ => json!(argument.to_string_lossy()),
         };
         match &self.deployment {
             Some(name) => name.clone(),

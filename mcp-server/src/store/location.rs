@@ -103,7 +103,9 @@ fn postgres(rest: &str) -> Result<Location, String> {
     }
     let (place, options) = rest.split_once('?').unwrap_or((rest, ""));
     let options: Vec<_> = options.split('&').filter(|option| is_known(option)).collect();
-    let options = format!("postgres://{place}?{}", options.join("&")).parse();
+    let address = format!("postgres://{place}?{}", options.join("&"));
+    // sqlx reads `.pgpass` here, and would log a malformed line of it whole.
+    let options = tracing::dispatcher::with_default(&tracing::Dispatch::none(), || address.parse());
     let options = options.map_err(|error| format!("the PostgreSQL address is invalid: {error}"))?;
     Ok(Location::Postgres(Box::new(options)))
 }

@@ -123,7 +123,6 @@ pub struct Claim {
 /// A change to a task. Besides what its fields say:
 ///
 /// - the task expires no sooner than its `ttl` after it is next due, or after now if it is not;
-/// - its `attempts` go back to 0 with a transition, and otherwise to 1 if there are rows;
 /// - with progress or a transition, its `updated` becomes now.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
@@ -138,6 +137,8 @@ pub struct Update {
     pub rows: Vec<Row>,
     /// Its new `progress`. `None` leaves that as it is.
     pub progress: Option<String>,
+    /// Its new `attempts`. `None` leaves them as they are.
+    pub attempts: Option<u32>,
     /// With one, the task leaves its holder's hands and gets one more `epoch`.
     pub transition: Option<Transition>,
 }
@@ -156,11 +157,20 @@ impl Update {
     /// An update that only sets when `task` is due.
     pub(crate) fn new(task: &TaskRecord, due_in: Option<Duration>) -> Self {
         let (id, epoch) = (task.id.clone(), task.epoch);
-        Self { id, epoch, due_in, rows: Vec::new(), progress: None, transition: None }
+        Self {
+            id,
+            epoch,
+            due_in,
+            rows: Vec::new(),
+            progress: None,
+            attempts: None,
+            transition: None,
+        }
     }
 
+    /// A task that is given up in good order has lost no worker.
     pub(crate) fn to(self, status: TaskStatus, detail: Option<String>) -> Self {
-        Self { transition: Some(Transition { status, detail }), ..self }
+        Self { attempts: Some(0), transition: Some(Transition { status, detail }), ..self }
     }
 }
 

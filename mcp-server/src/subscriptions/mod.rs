@@ -113,9 +113,16 @@ pub(crate) async fn listen(server: &Server, mut request: Request) -> Result<Repl
                 changes.filter_map(|change| notification(change, meta())).for_each(send);
             }
         };
-        let both = async { tokio::join!(tasks.follow(&request.id, send), others) };
-        let both = pin!(server.0.shared.shutdown.unless_begun(both));
-        server.0.runtime.within(server.0.limits.listen_lifetime, both).await;
+        // What has changed by the time the server stops is still sent.
+        let served = pin!(async {
+            tokio::select! {
+                biased;
+                Err(error) = tasks.follow(&request.id, send) => Err(error),
+                never = others => never,
+                () = server.0.shared.shutdown.begun() => Ok(()),
+            }
+        });
+        server.0.runtime.within(server.0.limits.listen_lifetime, served).await.transpose()?;
     }
     let ended = ResultMeta::new().subscription_id(request.id.clone());
     Ok(Outcome::Complete(ListenResult::new(ended)).into())

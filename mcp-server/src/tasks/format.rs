@@ -48,8 +48,9 @@ pub(super) enum Detail {
     Error(RpcError),
     /// Why it was cancelled.
     Reason(String),
-    /// Since when only replicas that cannot run it have come to it. It is never sealed.
-    Left(SystemTime),
+    /// Since when only replicas that cannot run it have come to it, and the epoch in which the last
+    /// of them held it. It is never sealed.
+    Left(SystemTime, u64),
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -147,7 +148,11 @@ impl Reader<'_> {
     }
 
     pub(super) fn detail(self, task: &TaskRecord) -> Result<Option<Detail>, Unreadable> {
-        task.detail.as_ref().map(|text| self.read("detail", text)).transpose()
+        task.detail.as_ref().map(|text| self.detail_in(text)).transpose()
+    }
+
+    pub(super) fn detail_in(self, text: &str) -> Result<Detail, Unreadable> {
+        self.read("detail", text)
     }
 }
 

@@ -15,13 +15,17 @@ use tokio::sync::OwnedSemaphorePermit;
 use super::format::{Detail, Writer};
 use super::resume::{Ending, Running, resume};
 use crate::Server;
-use crate::replay::{Phase, Round};
+use crate::replay::{Phase, Round, mistake};
 use crate::store::{Pending, Row, Store, TaskRecord, Update};
 use crate::subscriptions::{Change, Seat};
 
 /// Progress is stored at most this often.
 const REPORT_EVERY: Duration = Duration::from_millis(250);
 const RETRY_PAUSE: Duration = Duration::from_millis(250);
+
+/// A suspect that has run for this many leases makes room for the next, or those with long steps
+/// would wait for each other until they expire.
+const PROBATION_LEASES: u32 = 6;
 
 pub(super) struct Holder {
     server: Server,
@@ -32,6 +36,7 @@ pub(super) struct Holder {
     /// The size of each row, and of all.
     sizes: HashMap<String, usize>,
     journal_bytes: usize,
+    /// When the last claim or write was sent. The lease cannot have begun before.
     renewed: SystemTime,
     advanced: SystemTime,
 }
@@ -44,18 +49,18 @@ impl Holder {
         server: Server,
         store: Arc<dyn Store>,
         task: TaskRecord,
+        claimed: SystemTime,
         probation: Option<OwnedSemaphorePermit>,
     ) -> Self {
-        let (now, sizes) = (server.0.runtime.now(), HashMap::new());
         Self {
             server,
             store,
             task,
             probation,
-            sizes,
+            sizes: HashMap::new(),
             journal_bytes: 0,
-            renewed: now,
-            advanced: now,
+            renewed: claimed,
+            advanced: claimed,
         }
     }
 
@@ -108,7 +113,11 @@ impl Holder {
         }
         let rows = self.insist(|| self.store.journal(&self.task.id)).await?;
         self.count(&rows);
-        Ok(resume(&self.server, &self.task, &rows))
+        Ok(resume(&self.server, &self.task, &rows, self.lease()))
+    }
+
+    fn lease(&self) -> SystemTime {
+        self.renewed + self.server.0.limits.task_lease
     }
 
     /// Stores what the handler does and renews the lease, until the run ends.
@@ -140,12 +149,14 @@ impl Holder {
                 (self.advanced, self.probation) = (runtime.now(), None);
             } else if since(self.advanced) > limits.task_stall {
                 return Ok(stalled(limits.task_stall).into());
+            } else if since(self.advanced) / PROBATION_LEASES > limits.task_lease {
+                self.probation = None;
             }
             let has_news = !update.rows.is_empty() || update.progress.is_some();
             if has_news || challenged || since(self.renewed) >= renew_after {
                 self.renewed = runtime.now();
                 self.write(&update).await?;
-                round.saved();
+                round.saved(self.lease());
             }
         }
     }
@@ -155,6 +166,7 @@ impl Holder {
         let writer = self.server.writer(&self.task.id);
         let mut update = Update::new(&self.task, Some(self.server.0.limits.task_lease));
         update.rows = round.take_unsaved().into_iter().map(|entry| writer.entry(entry)).collect();
+        update.attempts = (!update.rows.is_empty()).then_some(1);
         let report = with_progress.then(|| round.take_report()).flatten();
         update.progress = report.map(|report| writer.progress(&report));
         self.count(&update.rows);
@@ -177,18 +189,34 @@ impl Holder {
             Ending::Left(since) => {
                 let due_in = Some(self.server.0.limits.task_lease / 2);
                 let plain = Writer { sealing: None, id: &self.task.id };
-                let left = Some(plain.detail(&Detail::Left(since)));
-                return Update { due_in, ..update }.to(TaskStatus::Working, left);
+                let left = Some(plain.detail(&Detail::Left(since, self.task.epoch)));
+                // Only this claim is taken back, so that a task that kills is still found out.
+                let attempts = Some(self.task.attempts.saturating_sub(1));
+                return Update { due_in, attempts, ..update.to(TaskStatus::Working, left) };
             }
             Ending::Completed(result) => (TaskStatus::Completed, Detail::Result(result)),
             Ending::Failed(error) => (TaskStatus::Failed, Detail::Error(error)),
             Ending::Asks(questions) => (TaskStatus::InputRequired, Detail::Questions(questions)),
         };
-        let (writer, update) =
-            (self.server.writer(&self.task.id), Update { due_in: None, ..update });
-        match self.server.0.limits.check_result(&detail) {
-            Ok(()) => update.to(status, Some(writer.detail(&detail))),
-            Err(error) => update.to(TaskStatus::Failed, Some(writer.detail(&Detail::Error(error)))),
+        let (status, detail) = match self.readable(&detail) {
+            Ok(detail) => (status, detail),
+            Err(error) => {
+                let writer = self.server.writer(&self.task.id);
+                (TaskStatus::Failed, writer.detail(&Detail::Error(error)))
+            }
+        };
+        Update { due_in: None, ..update }.to(status, Some(detail))
+    }
+
+    /// Writes `detail`, unless no client could be given it afterwards.
+    fn readable(&self, detail: &Detail) -> Result<String, RpcError> {
+        self.server.0.limits.check_result(detail)?;
+        let text = self.server.writer(&self.task.id).detail(detail);
+        match self.server.reader(&self.task.id).detail_in(&text) {
+            Ok(_) => Ok(text),
+            Err(why) => {
+                Err(mistake(format!("The task ran, but its result cannot be kept: {why}.")))
+            }
         }
     }
 

@@ -65,10 +65,10 @@ impl Operator {
             steps: Vec::new(),
             checkpoints: Default::default(),
         };
-        for (kind, key, value) in entries {
+        for (kind, key, mut value) in entries {
             match kind {
                 Kind::Step => inspection.steps.push(key),
-                Kind::Checkpoint => _ = inspection.checkpoints.insert(key, value),
+                Kind::Checkpoint => _ = inspection.checkpoints.insert(key, value[1].take()),
                 _ => {}
             }
         }

@@ -43,7 +43,12 @@ pub(super) struct Running {
 
 /// Starts the task's handler, or says what becomes of the task instead. The handler is stopped by
 /// moving its round to a later [`Phase`].
-pub(super) fn resume(server: &Server, task: &TaskRecord, rows: &[Row]) -> Result<Running, Ending> {
+pub(super) fn resume(
+    server: &Server,
+    task: &TaskRecord,
+    rows: &[Row],
+    lease: SystemTime,
+) -> Result<Running, Ending> {
     let leave = |why: &dyn Display| leave(server, task, why);
     let (call, entries) = server.reader(&task.id).journal(rows).map_err(|why| match why {
         Unreadable::Sealed | Unreadable::Newer => leave(&why),
@@ -66,6 +71,7 @@ pub(super) fn resume(server: &Server, task: &TaskRecord, rows: &[Row]) -> Result
     }
     let footing = Footing::Task(task.id.clone());
     let cx = Context::new(server.clone(), request, Journal::stored(entries), footing);
+    cx.0.round.saved(lease);
 
     let (run_cx, (end, ended)) = (cx.clone(), oneshot::channel());
     let run = async move {
@@ -93,8 +99,8 @@ pub(super) fn resume(server: &Server, task: &TaskRecord, rows: &[Row]) -> Result
 fn leave(server: &Server, task: &TaskRecord, why: &dyn Display) -> Ending {
     let now = server.0.runtime.now();
     let since = match server.reader(&task.id).detail(task) {
-        // With more attempts, a worker has run it in between.
-        Ok(Some(Detail::Left(since))) if task.attempts == 1 => since,
+        // Leaving it and this claim make two epochs. With more, a worker has run it in between.
+        Ok(Some(Detail::Left(since, epoch))) if task.epoch == epoch + 2 => since,
         _ => {
             tracing::warn!("the task is left for another replica: {why}");
             now

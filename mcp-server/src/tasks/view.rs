@@ -44,7 +44,7 @@ impl Reader<'_> {
             Some(Detail::Result(result)) => task.result(result),
             Some(Detail::Error(error)) => task.status_message(&error.message).error(error),
             Some(Detail::Reason(reason)) => task.status_message(reason),
-            Some(Detail::Left(_)) | None => task,
+            Some(Detail::Left(..)) | None => task,
         })
     }
 }

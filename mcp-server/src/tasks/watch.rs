@@ -45,18 +45,21 @@ impl<'s> Watch<'s> {
     }
 
     /// Sends each task as it is now, so that a client misses nothing between its call and its
-    /// subscription, and again whenever it changes.
-    pub(crate) async fn follow(mut self, subscription: &RequestId, send: impl Fn(Notification)) {
+    /// subscription, and again whenever it changes. It fails if this replica cannot read one.
+    pub(crate) async fn follow(
+        mut self,
+        subscription: &RequestId,
+        send: impl Fn(Notification),
+    ) -> Result<(), RpcError> {
         let crate::server::Inner { shared, runtime, .. } = &*self.server.0;
         let seat = shared.hub.join(self.ids().into_iter().map(Change::Task));
         let (mut stale, mut reread) = (self.ids(), None);
         while !self.sent.is_empty() {
             for id in std::mem::take(&mut stale) {
                 let Some(record) = self.read_if_changed(id).await else { continue };
-                if let Ok(mut task) = self.server.view(&record) {
-                    task.meta.get_or_insert_default().subscription_id = Some(subscription.clone());
-                    send(Notification::Task(Box::new(task)));
-                }
+                let mut task = self.server.view(&record)?;
+                task.meta.get_or_insert_default().subscription_id = Some(subscription.clone());
+                send(Notification::Task(Box::new(task)));
             }
             tokio::select! {
                 changes = seat.changes() => stale.extend(changes.into_iter().filter_map(task_of)),
@@ -65,6 +68,7 @@ impl<'s> Watch<'s> {
                 }
             }
         }
+        Ok(())
     }
 
     async fn read_if_changed(&mut self, id: String) -> Option<TaskRecord> {

@@ -3,9 +3,10 @@
 use std::ops::Range;
 use std::pin::pin;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use futures_util::FutureExt;
+use mcpbelt_core::excerpt;
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
 use tracing::Instrument;
 
@@ -19,7 +20,8 @@ use crate::{Error, Server};
 const SUSPECT_AFTER: u32 = 3;
 
 const SWEEP_EVERY: Duration = Duration::from_secs(60);
-const SWEEP_BATCH: usize = 500;
+/// Few, since each may take thousands of rows with it.
+const SWEEP_BATCH: usize = 50;
 
 /// What a process does about tasks. `MCPBELT_ROLE`.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -132,11 +134,16 @@ impl Worker {
                     shared.shutdown.unless_begun(self.outlast_outage()).await;
                     continue;
                 }
+                let looked = runtime.now();
                 tokio::select! {
                     _ = seat.changes() => {}
                     () = self.freed.notified(), if self.backlog || self.suspects_wait => {}
                     () = &mut tick => (tick, self.suspects_wait) = (self.next_look(), true),
                     () = shared.shutdown.begun() => {}
+                }
+                // The process was paused, as when a laptop sleeps.
+                if runtime.now().duration_since(looked).unwrap_or_default() > 2 * self.poll() {
+                    shared.shutdown.unless_begun(self.let_holders_renew()).await;
                 }
             }
         };
@@ -149,8 +156,12 @@ impl Worker {
         while server.in_time(open.store.sweep(1)).await.is_err() {
             server.0.runtime.sleep(poll).await;
         }
-        // Leases have run out that their holders could not renew. They get to do that first.
-        server.0.runtime.sleep(2 * poll).await;
+        self.let_holders_renew().await;
+    }
+
+    /// Leases may have run out that their holders could not renew. They get to do that first.
+    async fn let_holders_renew(&self) {
+        self.server.0.runtime.sleep(2 * self.poll()).await;
     }
 
     async fn drain(&mut self) -> Result<(), StoreError> {
@@ -169,7 +180,7 @@ impl Worker {
 
     /// Returns how many tasks it has started.
     async fn claim_due(&mut self) -> Result<usize, StoreError> {
-        let mut started = 0;
+        let (mut started, now) = (0, self.server.0.runtime.now());
         if self.suspects_wait
             && self.room.available_permits() > 0
             && let Ok(probation) = self.probation.clone().try_acquire_owned()
@@ -177,7 +188,7 @@ impl Worker {
             let suspect = self.claim(SUSPECT_AFTER..u32::MAX, 1).await?.pop();
             self.suspects_wait = suspect.is_some();
             if let Some(suspect) = suspect {
-                self.start(suspect, Some(probation));
+                self.start(suspect, now, Some(probation));
                 started += 1;
             }
         }
@@ -185,7 +196,7 @@ impl Worker {
         let claimed = self.claim(0..SUSPECT_AFTER, room).await?;
         self.backlog = claimed.len() == room;
         started += claimed.len();
-        claimed.into_iter().for_each(|task| self.start(task, None));
+        claimed.into_iter().for_each(|task| self.start(task, now, None));
         Ok(started)
     }
 
@@ -203,10 +214,17 @@ impl Worker {
         self.server.in_time(self.open.store.claim(&claim)).await
     }
 
-    fn start(&self, task: TaskRecord, probation: Option<OwnedSemaphorePermit>) {
-        let span = tracing::info_span!("task", id = task.id, tool = task.tool);
+    fn start(
+        &self,
+        task: TaskRecord,
+        claimed: SystemTime,
+        probation: Option<OwnedSemaphorePermit>,
+    ) {
+        // Whoever has all of an id may be able to read the task.
+        let span = tracing::info_span!("task", id = %excerpt(&task.id, 16), tool = task.tool);
         let (place, freed) = (self.room.clone().try_acquire_owned(), self.freed.clone());
-        let holder = Holder::new(self.server.clone(), self.open.store.clone(), task, probation);
+        let holder =
+            Holder::new(self.server.clone(), self.open.store.clone(), task, claimed, probation);
         self.server.0.runtime.spawn(Box::pin(async move {
             holder.run().instrument(span).await;
             drop(place);

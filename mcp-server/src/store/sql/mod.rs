@@ -143,7 +143,7 @@ impl<E: Engine> Store for Sql<E> {
             "UPDATE mcpbelt_tasks SET \
                  due = {now} + $3, \
                  expires = {greatest}(expires, {now} + coalesce($3, 0) + ttl), \
-                 attempts = CASE WHEN $6 IS NOT NULL THEN 0 WHEN $4 > 0 THEN 1 ELSE attempts END, \
+                 attempts = coalesce($4, attempts), \
                  progress = coalesce($5, progress), \
                  updated = CASE WHEN $5 IS NULL AND $6 IS NULL THEN updated ELSE {now} END, \
                  status = coalesce($6, status), \
@@ -155,7 +155,7 @@ impl<E: Engine> Store for Sql<E> {
         .text(&*update.id)
         .count(update.epoch)
         .millis(update.due_in)
-        .count(update.rows.len())
+        .integer(update.attempts.map(i64::from))
         .text(update.progress.as_deref())
         .text(transition.map(|to| to.status.to_string()).as_deref())
         .text(transition.and_then(|to| to.detail.as_deref()));

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
+use sqlx::pool::PoolConnection;
 use sqlx::postgres::{PgArguments, PgConnectOptions, PgListener, PgPoolOptions, PgRow};
 use sqlx::query::Query;
 use sqlx::{AssertSqlSafe, Column, ConnectOptions, Connection, PgConnection, PgPool, Postgres};
@@ -14,8 +15,8 @@ use super::statement::{Cell, Cells, Engine, REPLACE_ROW, Statement};
 use super::{Sql, schema};
 use crate::store::{Messages, Need, Pending, Row, Store, StoreError, StoreErrorKind};
 
-/// For each process. One of them listens.
-const CONNECTIONS: u32 = 8;
+/// For each process, besides the one that listens.
+const CONNECTIONS: u32 = 7;
 
 /// How long a caller waits to hear that the database is down.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
@@ -47,8 +48,12 @@ pub(in crate::store) async fn open(
         migrate(&mut connection).await?;
     }
     connection.close().await.map_err(failed)?;
-    let pool = PgPoolOptions::new()
-        .max_connections(CONNECTIONS)
+    Ok(Arc::new(Sql(Pool(pool(options, CONNECTIONS)))))
+}
+
+fn pool(options: PgConnectOptions, connections: u32) -> PgPool {
+    PgPoolOptions::new()
+        .max_connections(connections)
         .acquire_timeout(CONNECT_TIMEOUT)
         .acquire_slow_threshold(Duration::MAX)
         .test_before_acquire(false)
@@ -57,8 +62,8 @@ pub(in crate::store) async fn open(
             Box::pin(async move {
                 Ok(state.idle_for < Duration::from_millis(100) || connection.ping().await.is_ok())
             })
-        });
-    Ok(Arc::new(Sql(Pool(pool.connect_lazy_with(options)))))
+        })
+        .connect_lazy_with(options)
 }
 
 async fn version(connection: &mut PgConnection) -> sqlx::Result<i64> {
@@ -90,8 +95,21 @@ impl Pool {
         &self,
         query: Query<'_, Postgres, PgArguments>,
     ) -> Result<Vec<Cells>, StoreError> {
-        let rows = query.fetch_all(&self.0).await;
+        let mut in_use = InUse(None);
+        let connection = in_use.0.insert(self.0.acquire().await.map_err(failed)?);
+        let rows = query.fetch_all(&mut **connection).await;
+        drop(in_use.0.take());
         rows.and_then(|rows| rows.iter().map(cells).collect()).map_err(failed)
+    }
+}
+
+/// Closes a connection whose query is given up. The pool would wait for it without a time limit,
+/// and so lose every connection to a host that has gone silent.
+struct InUse(Option<PoolConnection<Postgres>>);
+
+impl Drop for InUse {
+    fn drop(&mut self) {
+        drop(self.0.take().map(PoolConnection::detach));
     }
 }
 
@@ -123,14 +141,16 @@ impl Engine for Pool {
 
     /// The names of channels are too short to hold a deployment's, so that goes into the payload.
     fn publish<'a>(&'a self, deployment: &'a str, message: &'a str) -> Pending<'a, ()> {
-        let notify = sqlx::query("SELECT pg_notify($1, $2)").bind(CHANNEL);
-        let notify = notify.bind(format!("{deployment}\n{message}")).execute(&self.0);
-        Box::pin(async { notify.await.map(drop).map_err(failed) })
+        let notify = sqlx::query("SELECT pg_notify($1, $2)::text").bind(CHANNEL);
+        let notify = self.fetch(notify.bind(format!("{deployment}\n{message}")));
+        Box::pin(async { notify.await.map(drop) })
     }
 
     fn listen<'a>(&'a self, deployment: &'a str) -> Pending<'a, Messages> {
         Box::pin(async move {
-            let mut listener = PgListener::connect_with(&self.0).await.map_err(failed)?;
+            // A listener that is dropped also waits without a limit, so it has a pool to itself.
+            let own = pool((*self.0.connect_options()).clone(), 1);
+            let mut listener = PgListener::connect_with(&own).await.map_err(failed)?;
             listener.eager_reconnect(false);
             listener.listen(CHANNEL).await.map_err(failed)?;
             let prefix = format!("{deployment}\n");

@@ -44,17 +44,19 @@ impl Statement {
         self
     }
 
-    pub(super) fn count(mut self, count: impl TryInto<i64>) -> Self {
-        self.parameters.push(Cell::Integer(Some(count.try_into().unwrap_or(i64::MAX))));
+    pub(super) fn integer(mut self, integer: Option<i64>) -> Self {
+        self.parameters.push(Cell::Integer(integer));
         self
     }
 
+    pub(super) fn count(self, count: impl TryInto<i64>) -> Self {
+        self.integer(Some(count.try_into().unwrap_or(i64::MAX)))
+    }
+
     /// A time beyond a thousand years is cut to that, so that sums of times cannot overflow.
-    pub(super) fn millis(mut self, time: impl Into<Option<Duration>>) -> Self {
+    pub(super) fn millis(self, time: impl Into<Option<Duration>>) -> Self {
         const LONGEST: Duration = Duration::from_hours(1000 * 365 * 24);
-        let millis = time.into().map(|time| time.min(LONGEST).as_millis() as i64);
-        self.parameters.push(Cell::Integer(millis));
-        self
+        self.integer(time.into().map(|time| time.min(LONGEST).as_millis() as i64))
     }
 }
 

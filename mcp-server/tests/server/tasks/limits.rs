@@ -1,6 +1,6 @@
 //! What a task may cost. Each refusal names its limit.
 
-use mcpbelt_server::{Args, Context, Limits, Tool, ToolError};
+use mcpbelt_server::{Args, Context, Json, Limits, Tool, ToolError};
 use serde_json::{Value, json};
 
 use super::cluster::*;
@@ -52,6 +52,16 @@ async fn a_journal_or_a_result_that_is_too_large_fails_the_task() {
     a.fails(&a.begin(json!({"result": 1000})).await, "`task_result_bytes`").await;
     let large = call(json!({"unused": "x".repeat(5000)}));
     a.send(large).await.refused(200, -32603, "`task_journal_bytes`");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_result_that_could_not_be_read_back_fails_the_task() {
+    let deep = async |cx: Context| {
+        cx.continue_as_task().await?;
+        Ok::<_, ToolError>(Json((0..130).fold(json!(0), |inner, _| json!({"in": inner}))))
+    };
+    let a = limited(Tool::new("t", "", deep), |_| {});
+    a.fails(&a.begin(json!({})).await, "nested more than 120 deep").await;
 }
 
 #[tokio::test(start_paused = true)]

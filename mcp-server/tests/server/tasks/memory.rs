@@ -127,15 +127,13 @@ impl Store for Memory {
                 return false;
             };
             set_due(task, update.due_in.map(|wait| now() + wait));
-            if !update.rows.is_empty() {
-                task.attempts = 1;
-            }
+            task.attempts = update.attempts.unwrap_or(task.attempts);
             if update.progress.is_some() {
                 (task.progress, task.updated) = (update.progress.clone(), now());
             }
             if let Some(to) = update.transition.clone() {
                 (task.status, task.detail, task.updated) = (to.status, to.detail, now());
-                (task.epoch, task.attempts) = (task.epoch + 1, 0);
+                task.epoch += 1;
             }
             tables.write(&update.id, &update.rows);
             true

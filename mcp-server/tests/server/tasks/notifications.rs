@@ -72,6 +72,16 @@ async fn a_question_an_answer_and_a_cancellation_are_heard() {
     assert_eq!(heard(&mut body).await.last().unwrap()["params"]["status"], "completed");
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_replica_that_cannot_read_a_task_says_so_and_is_not_silent() {
+    let (cluster, secret) = (Cluster::default(), "a secret of thirty-two characters");
+    let a = cluster.replica_with("a", |it| it.tool(counter(SECOND)).secret(secret).unwrap());
+    let id = a.begin(json!({})).await;
+    a.result(&id).await;
+    let mut body = listen(&cluster.replica("no key", asker()), json!({"taskIds": [id]})).await;
+    assert_eq!(heard(&mut body).await[0]["error"]["data"]["retryable"], true);
+}
+
 fn announcing(server: Server) -> Server {
     let _handles = (server.live_tools(), server.resource_updates());
     server

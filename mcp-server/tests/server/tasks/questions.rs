@@ -1,6 +1,6 @@
 //! Questions in the middle of a task.
 
-use mcpbelt_server::{Context, Tool, ToolError};
+use mcpbelt_server::{Context, State, Tool, ToolError};
 use serde_json::{Value, json};
 
 use super::cluster::*;
@@ -112,4 +112,31 @@ async fn a_question_that_nobody_answers_ends_with_the_ttl() {
     assert_eq!(a.get(&id).await["status"], "input_required");
     pass(12.0).await;
     a.answer(&id, json!({"go": yes()})).await.refused(200, -32602, "may have expired");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_loop_that_resumes_from_a_checkpoint_never_takes_an_earlier_turns_answer() {
+    let purge = async |cx: Context, State(here): State<Here>| {
+        cx.continue_as_task().await?;
+        cx.confirm("begin", "Begin?").await?;
+        // The saved value comes round again, as a cursor does.
+        let mut side = cx.last_checkpoint("side").await?.unwrap_or(false);
+        while cx.confirm("next", "Delete the next batch?").await.is_ok() {
+            here.note("deleted");
+            side = !side;
+            cx.checkpoint("side", side).await?;
+        }
+        Ok::<_, ToolError>("Stopped.")
+    };
+    let cluster = Cluster::default();
+    let a = cluster.replica("a", Tool::new("t", "", purge));
+    let (id, no) = (a.begin(json!({})).await, json!({"action": "decline"}));
+    for key in ["begin", "next", "next#2", "next#3", "next#4"] {
+        assert!(a.settled(&id).await["inputRequests"][key].is_object(), "{key}");
+        a.answer(&id, json!({key: if key == "next#4" { no.clone() } else { yes() }}))
+            .await
+            .result();
+    }
+    assert_eq!(a.result(&id).await, "Stopped.");
+    assert_eq!(cluster.history(), "a:deleted a:deleted a:deleted");
 }

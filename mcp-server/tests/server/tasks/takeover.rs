@@ -1,7 +1,7 @@
 //! Workers that die, freeze, stop, or lose their store.
 
 use mcpbelt_server::store::StoreErrorKind;
-use mcpbelt_server::{Args, Context, Role, State, Tool, ToolError};
+use mcpbelt_server::{Args, Attempts, Context, Role, State, Tool, ToolError};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
@@ -49,6 +49,48 @@ async fn a_worker_that_was_only_paused_writes_nothing_and_begins_no_step() {
     assert_eq!(b.result(&id).await, "Counted.");
     // The step that was in flight is the one that may be repeated.
     assert_eq!(cluster.history().replace("a:1 ", ""), "a:0 b:1 b:2 b:3");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_worker_that_cannot_renew_its_lease_begins_no_step_and_no_attempt() {
+    let late = async |cx: Context, State(here): State<Here>| {
+        cx.continue_as_task().await?;
+        let step = async {
+            pass(20.0).await;
+            cx.step("step", async || Ok::<_, ToolError>(here.note("step"))).await
+        };
+        let pauses = Attempts::new(2).pauses(30 * SECOND, 30 * SECOND);
+        let attempt = cx.step_with_retries("attempts", pauses, |attempt| {
+            here.note(attempt.number);
+            async move { if attempt.number == 1 { Err(ToolError::new("Busy.")) } else { Ok(()) } }
+        });
+        tokio::try_join!(step, attempt).map(|_| "Done.")
+    };
+    let cluster = Cluster::default();
+    let a = cluster.replica("a", Tool::new("t", "", late));
+    let id = a.begin(json!({})).await;
+    pass(1.0).await;
+    cluster.store.fail_with(Some(StoreErrorKind::Unavailable));
+    pass(60.0).await;
+    assert_eq!(cluster.history(), "a:1");
+    cluster.store.fail_with(None);
+    assert_eq!(a.result(&id).await, "Done.");
+    assert_eq!(cluster.events.all().len(), 3);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_process_that_was_paused_does_not_take_its_tasks_from_itself() {
+    let cluster = Cluster::default();
+    let a = cluster.replica("a", counter(100 * SECOND));
+    let id = a.begin(json!({})).await;
+    for _ in 0..5 {
+        pass(5.0).await;
+        a.freeze();
+        pass(30.0).await;
+        a.thaw();
+    }
+    pass(5.0).await;
+    assert_eq!(cluster.record(&id).epoch, 1);
 }
 
 #[tokio::test(start_paused = true)]
@@ -135,6 +177,46 @@ async fn a_task_that_keeps_killing_its_worker_fails_and_those_beside_it_do_not()
     last.fails(&killer, "lost its worker 5 times in a row").await;
     assert_eq!(cluster.events.all().len(), 5);
     assert_eq!([last.result(&before).await, last.result(&after).await], ["Survived."; 2]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_killer_is_found_out_even_if_a_replica_that_cannot_run_it_keeps_coming_to_it() {
+    let killer = async |cx: Context, State(here): State<Here>| {
+        cx.continue_as_task().await?;
+        here.note("killed");
+        Ok::<_, ToolError>(pass(1.0).await)
+    };
+    let (cluster, new) = (Cluster::default(), || Tool::new("t", "", killer).task_version(1));
+    let old = cluster.replica("old", Tool::new("t", "", killer));
+    let front = cluster.replica_with("front", |server| server.tool(new()).role(Role::Serve));
+    let id = front.begin(json!({})).await;
+    for killed in 0..5 {
+        let worker = cluster.replica("new", new());
+        for _ in (0..6000).take_while(|_| cluster.events.all().len() == killed) {
+            pass(0.1).await;
+        }
+        worker.freeze();
+        pass(60.0).await;
+    }
+    old.fails(&id, "lost its worker 5 times in a row").await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn suspects_with_long_steps_do_not_wait_for_each_others_steps() {
+    let cluster = Cluster::default();
+    let front = cluster.replica_with("front", |it| it.tool(counter(HOUR)).role(Role::Serve));
+    let ids = [front.begin(json!({})).await, front.begin(json!({})).await];
+    for _ in 0..3 {
+        let worker = cluster.replica("dies", counter(HOUR));
+        pass(15.0).await;
+        worker.freeze();
+    }
+    let attempts = || ids.iter().map(|id| cluster.record(id).attempts).sum::<u32>();
+    let _survivor = cluster.replica("a", counter(HOUR));
+    pass(30.0).await;
+    assert_eq!(attempts(), 4 + 3);
+    pass(60.0).await;
+    assert_eq!(attempts(), 4 + 4);
 }
 
 #[tokio::test(start_paused = true)]

@@ -57,6 +57,59 @@ async fn a_sleep_can_be_the_time_limit_of_a_step() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_step_that_beat_a_sleep_beats_it_in_every_replay() {
+    let race = async |cx: Context| {
+        cx.continue_as_task().await?;
+        let winner = tokio::select! {
+            biased;
+            _ = cx.sleep("limit", 30 * SECOND) => "The sleep.",
+            _ = cx.step("work", async || Ok::<_, ToolError>(pass(20.0).await)) => "The step.",
+        };
+        cx.sleep("later", 60 * SECOND).await.map(|()| winner)
+    };
+    let a = Cluster::default().replica("a", Tool::new("t", "", race));
+    assert_eq!(a.result(&a.begin(json!({})).await).await, "The step.");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_short_sleep_does_not_wait_for_a_long_one_beside_it() {
+    let both = async |cx: Context, State(here): State<Here>| {
+        cx.continue_as_task().await?;
+        let short = async {
+            cx.sleep("short", SECOND / 2).await?;
+            cx.step("then", async || Ok::<_, ToolError>(here.note("woke"))).await
+        };
+        tokio::try_join!(short, cx.sleep("long", HOUR)).map(drop)
+    };
+    let cluster = Cluster::default();
+    let id = cluster.replica("a", Tool::new("t", "", both)).begin(json!({})).await;
+    pass(1.0).await;
+    assert_eq!(cluster.history(), "a:woke");
+    assert_eq!(cluster.record(&id).attempts, 0, "no worker holds it now");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_loop_that_resumes_from_a_checkpoint_sleeps_once_in_each_turn() {
+    let poll = async |cx: Context, Args(args): Args<Value>| {
+        cx.continue_as_task().await?;
+        for turn in cx.last_checkpoint("next").await?.unwrap_or(0)..5 {
+            if args["saves first"] == true {
+                cx.checkpoint("next", turn + 1).await?;
+            }
+            cx.sleep("pause", 100 * SECOND).await?;
+            cx.checkpoint("next", turn + 1).await?;
+        }
+        Ok::<_, ToolError>("Polled.")
+    };
+    let a = Cluster::default().replica("a", Tool::new("t", "", poll));
+    for saves_first in [false, true] {
+        let (start, id) = (Instant::now(), a.begin(json!({"saves first": saves_first})).await);
+        assert_eq!(a.result(&id).await, "Polled.");
+        assert!((500..=506).contains(&start.elapsed().as_secs()), "{:?}", start.elapsed());
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_step_is_tried_again_under_one_key_until_its_attempts_are_used_up() {
     let flaky = async |cx: Context, State(here): State<Here>, Args(args): Args<Value>| {
         cx.continue_as_task().await?;

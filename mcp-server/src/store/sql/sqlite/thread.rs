@@ -26,7 +26,7 @@ struct Job {
 impl Thread {
     pub(super) fn reader(connection: Connection) -> Result<Self, StoreError> {
         Self::spawn(move |jobs| {
-            for job in jobs {
+            for job in jobs.into_iter().filter(|job| !job.reply.is_closed()) {
                 let outcome = job.execute(&connection).map_err(failed);
                 let _ = job.reply.send(outcome);
             }
