@@ -36,9 +36,9 @@ impl Following {
 
     pub fn advice(&self) -> Option<String> {
         let goes_on = if self.server.starts_with("--stdio") {
-            "The task is kept, and goes on whenever its server runs."
+            "The task is kept, and goes on when you reattach from this folder."
         } else {
-            "The task goes on at the server."
+            "The task is left with the server."
         };
         let (wait, cancel) = (self.command("wait")?, self.command("cancel")?);
         Some(format!("{goes_on}\n  Reattach: {wait}\n  Stop it:  {cancel}"))

@@ -69,7 +69,7 @@ enum ServerCommand {
         #[command(flatten)]
         asking: Asking,
     },
-    /// Read, follow, answer or cancel a task
+    /// Read, follow, answer or cancel a task; `store list` lists them
     #[command(subcommand)]
     Tasks(TaskCommand),
     /// List the resources and their templates
@@ -134,7 +134,11 @@ impl ServerCommand {
             Self::Call { args: Some(source), .. } => json::read_object(source)?,
             _ => Default::default(),
         };
-        let session = match (Session::open(options, answers).await, self) {
+        let waits = matches!(
+            self,
+            Self::Call { detach: false, .. } | Self::Tasks(TaskCommand::Wait { .. })
+        );
+        let session = match (Session::open(options, answers, waits).await, self) {
             (Err(failure), Self::Tools(_)) => {
                 let (output, label) = (Output::new(options.json), options.server.label());
                 return commands::tools::report(&output, &label, Err(failure));

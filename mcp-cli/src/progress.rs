@@ -1,5 +1,6 @@
 //! The progress bar, which is drawn only if stderr is a terminal.
 
+use std::fmt::Display;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -32,6 +33,11 @@ impl Bar {
         call: Call<R>,
     ) -> Result<R, Error> {
         self.during(self.watch(call).into_future()).await
+    }
+
+    pub fn warn(&self, message: impl Display) {
+        self.clear();
+        crate::output::warn(message);
     }
 
     /// Has a call report to the bar. A task whose server gives no figures shows its message.

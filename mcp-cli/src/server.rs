@@ -3,20 +3,20 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use clap::Args;
+use clap::{ArgGroup, Args};
 use mcpbelt_client::{Client, Error, Http, Stdio, Transport};
 
 use crate::failure::{Failure, Status};
 use crate::questions::Answers;
 
 #[derive(Args)]
-#[command(next_help_heading = "Server")]
+#[command(next_help_heading = "Server", group = ArgGroup::new("server").required(true))]
 pub struct ServerOptions {
     /// The server's endpoint, such as http://127.0.0.1:8000/mcp
-    #[arg(long, required_unless_present = "stdio", conflicts_with = "stdio")]
+    #[arg(long, group = "server")]
     url: Option<String>,
     /// A command that starts the server; quotes are read as a shell does, and nothing is expanded
-    #[arg(long, value_name = "COMMAND")]
+    #[arg(long, group = "server", value_name = "COMMAND")]
     stdio: Option<String>,
     /// Send this header with every request
     #[arg(long = "header", short = 'H', value_name = "NAME: VALUE", conflicts_with = "stdio")]
@@ -74,7 +74,8 @@ impl ServerOptions {
         given.collect::<Vec<_>>().join(" ")
     }
 
-    pub async fn connect(&self, answers: Answers) -> Result<Client, Failure> {
+    /// `waits` says whether the command would wait for a task.
+    pub async fn connect(&self, answers: Answers, waits: bool) -> Result<Client, Failure> {
         let builder = Client::builder()
             .on_question(move |question| answers.clone().answer(question))
             .limits(|limits| {
@@ -82,7 +83,7 @@ impl ServerOptions {
                     (limits.silence, limits.request_timeout) = (timeout, timeout);
                 }
             });
-        builder.connect(self.transport()?).await.map_err(|error| match error {
+        builder.connect(self.transport(waits)?).await.map_err(|error| match error {
             // Every server of this revision answers the first request, whatever else it refuses.
             Error::Rpc { status, .. } if status.is_none_or(|status| status != 401) => Failure::new(
                 Status::Server,
@@ -92,14 +93,16 @@ impl ServerOptions {
         })
     }
 
-    fn transport(&self) -> Result<Transport, Failure> {
+    fn transport(&self, waits: bool) -> Result<Transport, Failure> {
         let Some(url) = &self.url else {
             let words = self.stdio.as_deref().and_then(shlex::split);
             let words =
                 words.ok_or_else(|| Failure::usage("--stdio has a quote that is not closed"))?;
             let (program, arguments) =
                 words.split_first().ok_or_else(|| Failure::usage("--stdio needs a command"))?;
-            return Ok(Stdio::new(program).args(arguments).show_stderr(self.verbose).into());
+            let child = Stdio::new(program).args(arguments).show_stderr(self.verbose);
+            // A server that lives for a moment would begin its tasks' steps, and break them off.
+            return Ok(if waits { child } else { child.env("MCPBELT_ROLE", "serve") }.into());
         };
         let mut http = Http::new(url);
         for header in &self.headers {

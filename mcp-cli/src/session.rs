@@ -24,11 +24,11 @@ pub struct Session {
 }
 
 impl Session {
-    pub async fn open(options: &Options, answers: &[String]) -> Result<Self, Failure> {
+    pub async fn open(options: &Options, answers: &[String], waits: bool) -> Result<Self, Failure> {
         let (server, bar) = (&options.server, Bar::default());
         let (label, following) = (server.label(), Following::new(server.words()));
         let answers = Answers::new(answers, &label, bar.clone(), following.clone())?;
-        let client = interruptible(server.connect(answers.clone())).await?;
+        let client = interruptible(server.connect(answers.clone(), waits)).await?;
         let (output, timeout) = (Output::new(options.json), server.timeout);
         Ok(Self { client, label, output, bar, answers, following, timeout })
     }
@@ -39,7 +39,8 @@ impl Session {
         call: Call<CallToolResult>,
         send: impl FnOnce(Call<CallToolResult>) -> F,
     ) -> Result<T, Error> {
-        let following = self.following.clone();
+        let (following, bar) = (self.following.clone(), self.bar.clone());
+        let call = call.on_outage(move |error| bar.warn(format_args!("will try again: {error}")));
         let call = self.bar.watch(call).on_task(move |task| following.set(Some(&task.task_id)));
         let outcome =
             self.bar.during(send(self.timeout.into_iter().fold(call, Call::timeout))).await;
@@ -52,6 +53,11 @@ impl Session {
     /// Ends the command with `outcome`, and says how to get back to a task that it leaves.
     pub async fn close(self, mut outcome: Result<(), Failure>) -> Result<(), Failure> {
         self.bar.clear();
+        if !matches!(outcome, Err(Failure { status: Status::Usage, .. })) {
+            for key in self.answers.keys() {
+                output::warn(format_args!("the answer to `{key}` was not used"));
+            }
+        }
         if let Some(advice) = self.following.advice() {
             outcome.as_mut().err().and_then(|it| it.message.take()).iter().for_each(output::warn);
             output::warn(advice);

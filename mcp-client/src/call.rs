@@ -88,6 +88,12 @@ impl<R: DeserializeOwned> Call<R> {
         })
     }
 
+    /// Calls `tell` whenever the task's server begins to fail in a way that is ridden out.
+    pub fn on_outage(mut self, tell: impl FnMut(&Error) + Send + 'static) -> Self {
+        self.round.on_outage = Some(Box::new(tell));
+        self
+    }
+
     /// Asks for log messages of `level` and above, and calls `log` with each.
     ///
     /// Over stdio a log message does not say which request it is about, so every call in flight

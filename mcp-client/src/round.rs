@@ -16,7 +16,7 @@ use crate::Error;
 use crate::client::Connection;
 use crate::transport::Incoming;
 
-type Observer = Box<dyn FnMut(&Notification) + Send>;
+type Observer<T> = Box<dyn FnMut(&T) + Send>;
 
 pub(crate) struct Round {
     pub(crate) connection: Arc<Connection>,
@@ -25,7 +25,8 @@ pub(crate) struct Round {
     pub(crate) meta: RequestMeta,
     pub(crate) timeout: Option<Duration>,
     pub(crate) wants_progress: bool,
-    pub(crate) observers: Vec<Observer>,
+    pub(crate) observers: Vec<Observer<Notification>>,
+    pub(crate) on_outage: Option<Observer<Error>>,
     pub(crate) fresh: bool,
 }
 
@@ -40,6 +41,7 @@ impl Round {
             // Progress keeps a long tool from timing out, whether or not anyone watches it.
             wants_progress: method == CallToolParams::NAME,
             observers: Vec::new(),
+            on_outage: None,
             fresh: false,
         }
     }

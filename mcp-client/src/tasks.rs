@@ -169,7 +169,9 @@ impl Round {
         loop {
             match round.exchange(&HeaderMap::new()).await {
                 Err(error) if self.connection.may_pass(&error, last, start.elapsed()) => {
-                    tracing::debug!("a task will be asked after again: {error}");
+                    if let Some(tell) = self.on_outage.as_mut().filter(|_| pause == FIRST_RETRY) {
+                        tell(&error);
+                    }
                 }
                 outcome => return outcome,
             }

@@ -54,7 +54,8 @@ async fn interrupted(
 async fn every_line_is_counted_once_however_the_file_was_saved() {
     let utf16 =
         |text: &str| format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
-    let ways: [(&str, &dyn Fn(&str) -> Vec<u8>); 3] =
+    type Save<'a> = &'a dyn Fn(&str) -> Vec<u8>;
+    let ways: [(&str, Save); 3] =
         [("b.log", &|text| text.into()), ("b.log.gz", &|text| gzip(text)), ("b.log", &utf16)];
     for (name, save) in ways {
         let (summary, count) = interrupted(name, save, |_| {}).await;

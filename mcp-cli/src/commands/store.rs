@@ -9,7 +9,7 @@ use mcpbelt_server::protocol::{TaskStatus, excerpt};
 use mcpbelt_server::store::{self, Filter, Operator, Store, StoreError, TaskRecord};
 use serde_json::{Value, json};
 
-use super::tasks::{describe, print_result};
+use super::tasks::{describe, print_result, warn_if_too_late};
 use crate::failure::{Failure, Status};
 use crate::output::{self, Output};
 
@@ -67,7 +67,8 @@ impl StoreCommand {
         };
         let (store, output) = (store::open_existing(&address).await?, Output::new(self.json));
         let found = |id: &str, task: Option<TaskRecord>| {
-            task.ok_or_else(|| Failure::usage(format!("the store has no task `{id}`")))
+            let advice = "`store list` has each id in full";
+            task.ok_or_else(|| Failure::usage(format!("the store has no task `{id}`; {advice}")))
         };
         match &self.action {
             Action::List { status, deployment, limit } => {
@@ -87,6 +88,7 @@ impl StoreCommand {
             }
             Action::Cancel { id } => {
                 let task = found(id, Operator::new(store).cancel(id.trim()).await?)?;
+                warn_if_too_late(task.status);
                 if self.json { output.document(&record(&task)) } else { list(&output, &[task]) }
             }
         }

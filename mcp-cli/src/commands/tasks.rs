@@ -1,7 +1,7 @@
 //! `tasks`: reading, following, answering and cancelling a task through its server.
 
 use clap::Subcommand;
-use mcpbelt_client::protocol::{InputRequest, Outcome, Task, TaskProgress};
+use mcpbelt_client::protocol::{InputRequest, Outcome, Task, TaskProgress, TaskStatus};
 use mcpbelt_client::{Question, TaskHandle};
 
 use crate::failure::Failure;
@@ -69,11 +69,20 @@ impl TaskCommand {
             Self::Cancel { .. } => drop(task.cancel().await?),
         }
         let task = task.get().await?;
+        if matches!(self, Self::Cancel { .. }) {
+            warn_if_too_late(task.status);
+        }
         if session.output.json {
             return session.output.document(&Outcome::Complete(&task));
         }
         session.output.fields(describe(&task))?;
         print_result(&session.output, &task)
+    }
+}
+
+pub fn warn_if_too_late(status: TaskStatus) {
+    if status.is_terminal() && status != TaskStatus::Cancelled {
+        crate::output::warn(format_args!("nothing was cancelled: the task had {status} already"));
     }
 }
 

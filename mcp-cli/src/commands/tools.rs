@@ -69,8 +69,7 @@ pub async fn call(
         let (bar, mut told) = (session.bar.clone(), false);
         let call = call.on_task(move |task| {
             if !std::mem::replace(&mut told, true) {
-                bar.clear();
-                crate::output::warn(format_args!("following the task {}", task.task_id));
+                bar.warn(format_args!("following the task {}", task.task_id));
             }
         });
         return print(output, &what, &session.follow(call, IntoFuture::into_future).await?);

@@ -153,6 +153,7 @@ fn interpret(given: Value, question: &Question) -> Result<ElicitResult, String> 
         {
             ElicitResult::accept()
         }
+        _ if form.is_none() => return Err("should be true or false".into()),
         _ => return Err(format!("should look like {}", example(question))),
     })
 }

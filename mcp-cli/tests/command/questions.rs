@@ -24,7 +24,7 @@ fn a_confirmation_takes_a_yes_or_a_no_in_any_usual_spelling() {
     }
     launch("cancel").failed(1, "dismissed");
     launch(r#"{"confirm": false}"#).failed(2, "true or false");
-    launch("perhaps").failed(2, "should look like true");
+    launch("perhaps").failed(2, "should be true or false");
 }
 
 #[test]

@@ -65,6 +65,27 @@ fn a_long_task_shows_its_progress_outlasts_a_timeout_and_can_be_cancelled() {
 }
 
 #[test]
+fn an_answer_that_is_not_used_and_a_cancellation_that_comes_too_late_are_told() {
+    let trip = r#"trip={"city": "Oslo"}"#;
+    let detached = run(&["call", "survey", "--detach", "--answer", "og=true"]);
+    assert!(String::from_utf8_lossy(&detached.0.stderr).contains("`og` was not used"));
+    let id = detached.stdout();
+    run(&["tasks", "wait", &id, "--answer", trip, "--answer", "go=true"]).stdout();
+    for late in [run(&["tasks", "cancel", &id]), store(&["cancel", &id])] {
+        assert!(String::from_utf8_lossy(&late.0.stderr).contains("had completed already"));
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn a_started_server_is_told_to_run_no_tasks_unless_the_command_waits_for_one() {
+    let server = r#"sh -c 'echo "role=$MCPBELT_ROLE." >&2'"#;
+    for (command, role) in [("get", "role=serve."), ("wait", "role=.")] {
+        mcpbelt(&["tasks", command, "id", "--stdio", server], b"").failed(3, role);
+    }
+}
+
+#[test]
 fn a_call_that_makes_no_task_prints_its_result_even_when_detached() {
     assert_eq!(run(&["call", "echo", "id=1", "--detach"]).stdout(), "{\"id\":1}\n");
 }

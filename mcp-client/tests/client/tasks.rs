@@ -89,8 +89,10 @@ async fn a_restart_is_ridden_out_and_the_tool_is_not_called_again() {
         _ => result(request, done()),
     })
     .await;
-    let start = Instant::now();
-    assert_eq!(client.call_tool("t", ()).await.unwrap().text(), "Done.");
+    let (start, (tell, told)) = (Instant::now(), std::sync::mpsc::channel());
+    let call = client.call_tool("t", ()).on_outage(move |it| tell.send(it.to_string()).unwrap());
+    assert_eq!(call.await.unwrap().text(), "Done.");
+    assert!(matches!(&Vec::from_iter(told)[..], [once] if once.contains("502")));
     assert_eq!(seen.all("tools/call").len(), 1);
     assert_eq!(start.elapsed().as_secs(), 24 * 5, "each poll waits for the server's interval");
 }

@@ -27,8 +27,8 @@ impl Context {
     /// # Ok(()) }
     /// ```
     ///
-    /// What was done after the last checkpoint is done again after a crash. A step may contain
-    /// checkpoints.
+    /// What was done after the last checkpoint is done again after a crash, so a turn must be safe
+    /// to break off and to repeat. A step may contain checkpoints.
     pub async fn checkpoint(
         &self,
         key: impl Display,
@@ -43,7 +43,21 @@ impl Context {
             }
         }
         round.save().await;
-        if self.is_cancelled() { Err(round.park().await.into()) } else { Ok(()) }
+        self.begin_turn(&key).await
+    }
+
+    /// Between two turns of a loop is where a task is handed over.
+    async fn begin_turn(&self, key: &str) -> Result<(), ToolError> {
+        let round = &self.0.round;
+        let is_own_loop = self.task_id().is_some() && !round.is_inside_step();
+        let goes_on = round.update(|state| {
+            if is_own_loop && state.resumed.contains(key) {
+                state.is_mid_turn = state.phase == Phase::Running;
+                return state.is_mid_turn;
+            }
+            state.phase < Phase::Settling
+        });
+        if goes_on { Ok(()) } else { Err(round.park().await.into()) }
     }
 
     /// What was last saved under `key` with [`checkpoint`](Self::checkpoint), in any run.
@@ -65,6 +79,7 @@ impl Context {
             }
             saved
         };
+        self.begin_turn(&key).await?;
         let problem = match saved.map(from_value).transpose() {
             Ok(state) => return Ok(state),
             Err(error) => {

@@ -44,7 +44,7 @@ impl RoundState {
             Some(Stop::Returned(Err(fault.into())))
         } else if !self.open.is_empty() {
             Some(Stop::Asks(std::mem::take(&mut self.open)))
-        } else if self.phase == Phase::Yielding {
+        } else if self.phase == Phase::Yielding && !self.is_mid_turn {
             Some(Stop::Yields)
         } else {
             // A short sleep is a `None`, which comes before any end.

@@ -33,6 +33,8 @@ pub(super) struct RoundState {
     /// The checkpoints from which this run's loops have resumed, and the latest turn among them.
     pub(super) resumed: BTreeSet<String>,
     pub(super) turn: u64,
+    /// Such a loop is between two checkpoints, so a handover waits for it as for a step.
+    pub(super) is_mid_turn: bool,
     pub(super) steps_running: usize,
     /// What ends the run, whatever the handler would make of it.
     pub(super) fault: Option<RpcError>,

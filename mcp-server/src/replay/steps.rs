@@ -107,6 +107,8 @@ impl Round {
         self.forbid_inside_step(key)?;
         let mut round = self.lock();
         if round.phase > Phase::Running || round.fault.is_some() {
+            // Nor can a loop get to its next checkpoint.
+            round.is_mid_turn = false;
             return Ok(Begun::TooLate);
         }
         // Numbering them instead would hand one item's result to another when a list changes.

@@ -50,7 +50,9 @@ async fn require<'s>(
 ) -> Result<(&'s Open, TaskRecord), RpcError> {
     server.find_task(id, request.caller()).await?.ok_or_else(|| {
         let id = excerpt(id, 100);
-        RpcError::invalid_params(format!("Task not found: {id}. It may have expired."))
+        RpcError::invalid_params(format!(
+            "Task not found: {id}. It may have expired, or belong to another deployment or caller."
+        ))
     })
 }
 

@@ -14,14 +14,18 @@ use crate::store::TaskRecord;
 const QUICKEST_POLL: Duration = Duration::from_millis(100);
 const SLOWEST_POLL: Duration = Duration::from_secs(2);
 
+/// A worker with room would have come to a task by now.
+const OVERDUE: Duration = Duration::from_secs(3);
+
 impl Server {
     pub(super) fn view(&self, record: &TaskRecord) -> Result<Task, Unreadable> {
-        let by_age = || {
-            let age = self.0.runtime.now().duration_since(record.created).unwrap_or_default();
-            (age / 4).clamp(QUICKEST_POLL, SLOWEST_POLL)
-        };
+        let since = |then| self.0.runtime.now().duration_since(then).unwrap_or_default();
+        let by_age = || (since(record.created) / 4).clamp(QUICKEST_POLL, SLOWEST_POLL);
         let interval = self.task_rules(&record.tool).and_then(|rules| rules.poll_interval);
-        let task = self.reader(&record.id).view(record)?;
+        let mut task = self.reader(&record.id).view(record)?;
+        if record.due.is_some_and(|due| since(due) > OVERDUE) {
+            task.status_message = Some("It is waiting for a worker.".into());
+        }
         Ok(task.poll_interval_ms(interval.unwrap_or_else(by_age)))
     }
 }
@@ -44,6 +48,10 @@ impl Reader<'_> {
             Some(Detail::Result(result)) => task.result(result),
             Some(Detail::Error(error)) => task.status_message(&error.message).error(error),
             Some(Detail::Reason(reason)) => task.status_message(reason),
+            // The next claim may be by a replica that can run it.
+            Some(Detail::Left(_, epoch)) if record.epoch == epoch + 1 => task.status_message(
+                "It is waiting for a replica that can run it. The server's log says why.",
+            ),
             Some(Detail::Left(..)) | None => task,
         })
     }

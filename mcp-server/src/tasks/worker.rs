@@ -57,6 +57,7 @@ impl Server {
         }
         let server = self.clone().role(role);
         let open = server.open_store(Need::Create).await?.clone();
+        tracing::info!("running tasks and serving nothing, in the role {role:?}");
         Ok(Worker::new(server, open).run(role == Role::Drain).await?)
     }
 }
@@ -97,7 +98,12 @@ impl Worker {
         let shutdown_waits = self.server.0.shared.shutdown.hold();
         async move {
             let server = self.server.clone();
-            let outcome = if drains { self.drain().await } else { Ok(self.work(&server).await) };
+            let outcome = if drains {
+                self.drain().await
+            } else {
+                self.work(&server).await;
+                Ok(())
+            };
             let _all_handed_over = self.room.acquire_many(self.capacity).await;
             let _ = relay::flush(&server, &self.open).await;
             drop(shutdown_waits);
@@ -165,15 +171,19 @@ impl Worker {
     }
 
     async fn drain(&mut self) -> Result<(), StoreError> {
-        let runtime = self.server.0.runtime.clone();
+        let (runtime, mut runs) = (self.server.0.runtime.clone(), 0);
         while !self.server.0.shared.shutdown.has_begun() {
             let was_idle = self.room.available_permits() == self.capacity as usize;
             self.suspects_wait = true;
             match self.claim_due().await? {
-                0 if was_idle => return sweep(&self.server, &self.open).await,
-                // More may fall due while those here are running.
-                _ => _ = runtime.within(self.poll(), pin!(self.freed.notified())).await,
+                0 if was_idle => {
+                    tracing::info!(runs, "no more tasks are due");
+                    return sweep(&self.server, &self.open).await;
+                }
+                started => runs += started,
             }
+            // More may fall due while those here are running.
+            runtime.within(self.poll(), pin!(self.freed.notified())).await;
         }
         Ok(())
     }

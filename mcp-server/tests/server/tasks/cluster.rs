@@ -28,6 +28,12 @@ pub async fn pass(seconds: f64) {
     tokio::time::sleep(Duration::from_secs_f64(seconds)).await;
 }
 
+/// The work of a step that takes this long.
+pub async fn toil(seconds: f64) -> Result<(), ToolError> {
+    pass(seconds).await;
+    Ok(())
+}
+
 /// While it is frozen, nothing that it has spawned is polled.
 #[derive(Clone, Default)]
 struct Host {
@@ -74,6 +80,12 @@ pub struct Here(&'static str, Events);
 impl Here {
     pub fn note(&self, event: impl std::fmt::Display) {
         self.1.note(format!("{}:{event}", self.0));
+    }
+
+    /// The work of a step that only notes an event.
+    pub async fn does(&self, event: impl std::fmt::Display) -> Result<(), ToolError> {
+        self.note(event);
+        Ok(())
     }
 }
 

@@ -17,6 +17,7 @@ async fn one_process_accepts_tasks_and_another_runs_them() {
     let id = front.begin(json!({})).await;
     pass(60.0).await;
     assert_eq!(cluster.history(), "");
+    assert_eq!(front.get(&id).await["statusMessage"], "It is waiting for a worker.");
 
     let worker = cluster.replica_with("w", |server| server.tool(counter(SECOND)).role(Role::Work));
     let stop_when_done = async {
@@ -77,7 +78,8 @@ async fn a_task_that_no_replica_can_run_fails_after_its_ttl_and_says_why() {
         .await;
     let (log, older) = (Events::from_log(), cluster.replica("a", counter(SECOND)));
     pass(59.0).await;
-    assert_eq!(older.get(&id).await["status"], "working");
+    let message = older.get(&id).await["statusMessage"].take();
+    assert!(message.as_str().unwrap().contains("waiting for a replica that can run it"));
     older.fails(&id, "within its TTL of 60s: it has `task_version` 1").await;
     assert_eq!(log.all().concat().matches("left for another replica").count(), 1);
 }

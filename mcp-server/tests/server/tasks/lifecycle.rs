@@ -8,7 +8,7 @@ use super::cluster::*;
 use crate::wire::*;
 
 async fn archive(cx: Context, State(here): State<Here>) -> Result<String, ToolError> {
-    let note = async |what| Ok::<_, ToolError>(here.note(what));
+    let note = |what| here.does(what);
     cx.step("list", || note("list")).await?;
     cx.confirm("go", "Archive?").await?;
     cx.continue_as_task().await?;

@@ -57,7 +57,7 @@ async fn a_worker_that_cannot_renew_its_lease_begins_no_step_and_no_attempt() {
         cx.continue_as_task().await?;
         let step = async {
             pass(20.0).await;
-            cx.step("step", async || Ok::<_, ToolError>(here.note("step"))).await
+            cx.step("step", || here.does("step")).await
         };
         let pauses = Attempts::new(2).pauses(30 * SECOND, 30 * SECOND);
         let attempt = cx.step_with_retries("attempts", pauses, |attempt| {
@@ -134,6 +134,27 @@ async fn a_loop_goes_on_from_its_one_checkpoint() {
     assert_eq!(cluster.store.tables().journals[&id].len(), rows);
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_loop_is_handed_over_between_two_turns() {
+    let copy = async |cx: Context, State(here): State<Here>| {
+        cx.continue_as_task().await?;
+        for block in cx.last_checkpoint("next").await?.unwrap_or(0)..3 {
+            here.note(block);
+            pass(1.0).await;
+            cx.checkpoint("next", block + 1).await?;
+        }
+        Ok::<_, ToolError>("Copied.")
+    };
+    let cluster = Cluster::default();
+    let a = cluster.replica("a", Tool::new("t", "", copy));
+    let (id, start) = (a.begin(json!({})).await, Instant::now());
+    pass(1.5).await;
+    a.server.stop().await;
+    assert_eq!(start.elapsed().as_millis() / 100, 20);
+    assert_eq!(cluster.replica("b", Tool::new("t", "", copy)).result(&id).await, "Copied.");
+    assert_eq!(cluster.history(), "a:0 a:1 b:2");
+}
+
 /// Runs replica after replica, each until a task on it notes that it kills it.
 async fn until_the_killing_stops(cluster: &Cluster, tool: impl Fn() -> Tool) -> Replica {
     'replicas: loop {
@@ -160,7 +181,7 @@ async fn a_task_that_keeps_killing_its_worker_fails_and_those_beside_it_do_not()
                 if args["kills"] == true {
                     here.note("killed");
                 }
-                cx.step("long", async || Ok::<_, ToolError>(pass(30.0).await)).await?;
+                cx.step("long", || toil(30.0)).await?;
                 Ok::<_, ToolError>("Survived.")
             },
         )
@@ -184,7 +205,7 @@ async fn a_killer_is_found_out_even_if_a_replica_that_cannot_run_it_keeps_coming
     let killer = async |cx: Context, State(here): State<Here>| {
         cx.continue_as_task().await?;
         here.note("killed");
-        Ok::<_, ToolError>(pass(1.0).await)
+        toil(1.0).await
     };
     let (cluster, new) = (Cluster::default(), || Tool::new("t", "", killer).task_version(1));
     let old = cluster.replica("old", Tool::new("t", "", killer));

@@ -13,7 +13,7 @@ async fn nap(cx: Context, State(here): State<Here>) -> Result<&'static str, Tool
     cx.continue_as_task().await?;
     for turn in 0..2 {
         cx.sleep("nap", 100 * SECOND).await?;
-        cx.step(turn, async || Ok::<_, ToolError>(here.note(turn))).await?;
+        cx.step(turn, || here.does(turn)).await?;
     }
     Ok("Rested.")
 }
@@ -45,7 +45,7 @@ async fn without_a_task_a_sleep_is_a_timer() {
 async fn a_sleep_can_be_the_time_limit_of_a_step() {
     let race = async |cx: Context, Args(args): Args<Value>| {
         cx.continue_as_task().await?;
-        let work = async || Ok::<_, ToolError>(pass(args["work"].as_f64().unwrap()).await);
+        let work = || toil(args["work"].as_f64().unwrap());
         tokio::select! {
             done = cx.step("work", work) => done.map(|()| "Done."),
             late = cx.sleep("limit", 30 * SECOND) => late.map(|()| "Too late."),
@@ -63,7 +63,7 @@ async fn a_step_that_beat_a_sleep_beats_it_in_every_replay() {
         let winner = tokio::select! {
             biased;
             _ = cx.sleep("limit", 30 * SECOND) => "The sleep.",
-            _ = cx.step("work", async || Ok::<_, ToolError>(pass(20.0).await)) => "The step.",
+            _ = cx.step("work", || toil(20.0)) => "The step.",
         };
         cx.sleep("later", 60 * SECOND).await.map(|()| winner)
     };
@@ -77,7 +77,7 @@ async fn a_short_sleep_does_not_wait_for_a_long_one_beside_it() {
         cx.continue_as_task().await?;
         let short = async {
             cx.sleep("short", SECOND / 2).await?;
-            cx.step("then", async || Ok::<_, ToolError>(here.note("woke"))).await
+            cx.step("then", || here.does("woke")).await
         };
         tokio::try_join!(short, cx.sleep("long", HOUR)).map(drop)
     };
