@@ -18,7 +18,8 @@ use crate::{BoxError, Builder, Error};
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Question {
-    /// The server's name for it.
+    /// The server's name for it. A legacy server has none, so those of a call are `question`,
+    /// `question-2` and so on.
     pub key: String,
     /// A form to fill in, or a page to visit. A form without fields asks for a yes or a no.
     pub params: ElicitParams,
@@ -79,6 +80,10 @@ impl Builder {
 }
 
 impl Answerers {
+    pub(crate) fn has_any(&self) -> bool {
+        self.user.is_some() || self.model.is_some() || self.roots.is_some()
+    }
+
     pub(crate) async fn answer_all(
         &self,
         questions: BTreeMap<String, InputRequest>,
@@ -93,7 +98,11 @@ impl Answerers {
         Ok(answers)
     }
 
-    async fn answer(&self, key: &str, question: InputRequest) -> Result<Value, BoxError> {
+    pub(crate) async fn answer(
+        &self,
+        key: &str,
+        question: InputRequest,
+    ) -> Result<Value, BoxError> {
         Ok(match (question, self) {
             (InputRequest::Elicit(request), Self { user: Some(ask), .. }) => {
                 json!(ask(Question::new(key, request.params)).await?)

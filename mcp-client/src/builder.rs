@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use mcpbelt_core::{ClientCapabilities, DiscoverParams, Implementation, RequestMeta};
+use mcpbelt_core::{ClientCapabilities, Implementation, RequestMeta};
 
 use crate::answers::Answerers;
 use crate::cache::Shelf;
 use crate::client::Connection;
-use crate::{Cache, Call, Client, Error, Limits, Transport};
+use crate::legacy::detect;
+use crate::{Cache, Client, Era, Error, Limits, Transport};
 
 /// A client that is not connected yet. [`Client::builder`] makes one.
 #[derive(Clone)]
@@ -16,6 +17,7 @@ pub struct Builder {
     info: Implementation,
     limits: Limits,
     cache: Option<Cache>,
+    era: Option<Era>,
     pub(crate) capabilities: ClientCapabilities,
     pub(crate) answerers: Answerers,
 }
@@ -26,6 +28,7 @@ impl Default for Builder {
             info: Implementation::new("mcpbelt", env!("CARGO_PKG_VERSION")),
             limits: Limits::default(),
             cache: None,
+            era: None,
             capabilities: ClientCapabilities::new().with_tasks(),
             answerers: Answerers::default(),
         }
@@ -58,24 +61,37 @@ impl Builder {
         self
     }
 
+    /// Speaks only this era, instead of finding out which the server speaks.
+    pub fn era(mut self, era: Era) -> Self {
+        self.era = Some(era);
+        self
+    }
+
     /// Reaches the server and asks what it offers, so that a wrong address fails here.
     pub async fn connect(self, transport: impl Into<Transport>) -> Result<Client, Error> {
         let wire = transport.into().open(&self.limits)?;
-        let connection = Arc::new(Connection {
-            cache: Shelf::new(self.cache.unwrap_or_default(), wire.url()),
+        let url = wire.endpoint().and_then(|endpoint| endpoint.url.as_deref());
+        let modern = Connection {
+            cache: Shelf::new(self.cache.unwrap_or_default(), url),
             wire,
             meta: RequestMeta::current(self.capabilities).client_info(self.info),
             limits: self.limits,
             answerers: self.answerers,
-            tools: Default::default(),
-            next_id: 1.into(),
-        });
-        match Call::typed(&connection, DiscoverParams::new()).await {
-            Ok(server) => Ok(Client { connection, server: Arc::new(server) }),
+            tools: Arc::default(),
+            next_id: Arc::new(1.into()),
+        };
+        let mut connection = Arc::new(modern);
+        let (server, legacy) = match detect(&connection, self.era).await {
+            Ok(found) => found,
             Err(error) => {
                 connection.wire.close().await;
-                Err(error)
+                return Err(error);
             }
-        }
+        };
+        let era = if legacy.is_some() { Era::Legacy } else { Era::Modern };
+        legacy
+            .into_iter()
+            .for_each(|legacy| Arc::make_mut(&mut connection).wire = Arc::new(legacy));
+        Ok(Client { connection, server: Arc::new(server), era })
     }
 }

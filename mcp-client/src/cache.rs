@@ -1,6 +1,6 @@
 //! Results that may be used again, for as long and by whom the server said.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -20,7 +20,7 @@ const LONGEST_TTL: Duration = Duration::from_secs(24 * 60 * 60);
 ///
 /// Each client has its own unless it is given one. Clients that share one, and a URL, share the
 /// results whose `cacheScope` is `public`; a `private` result goes back only to the client that got
-/// it.
+/// it. They also share the finding that a server is of the legacy era.
 #[derive(Clone)]
 pub struct Cache(Arc<Mutex<Entries>>);
 
@@ -34,6 +34,7 @@ struct Entries {
     stored: u64,
     /// Grows with every invalidation, so that a result that was overtaken by one is not kept.
     generation: u64,
+    legacy_servers: HashSet<Arc<str>>,
 }
 
 /// A time, and a number that tells equal times apart.
@@ -95,6 +96,7 @@ impl Entries {
 }
 
 /// One client's part of a cache.
+#[derive(Clone)]
 pub(crate) struct Shelf {
     cache: Cache,
     server: Arc<str>,
@@ -107,6 +109,19 @@ impl Shelf {
         static CLIENTS: AtomicU64 = AtomicU64::new(0);
         let client = CLIENTS.fetch_add(1, Ordering::Relaxed);
         Self { cache, server: url.map_or_else(|| client.to_string().into(), Arc::from), client }
+    }
+
+    pub(crate) fn is_legacy(&self) -> bool {
+        lock(&self.cache.0).legacy_servers.contains(&self.server)
+    }
+
+    pub(crate) fn set_legacy(&self, is_legacy: bool) {
+        let servers = &mut lock(&self.cache.0).legacy_servers;
+        if is_legacy && self.server.contains("://") {
+            servers.insert(self.server.clone());
+        } else {
+            servers.remove(&self.server);
+        }
     }
 
     /// Where this request's result belongs, if it may be kept at all.

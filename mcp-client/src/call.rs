@@ -15,6 +15,7 @@ use serde::de::DeserializeOwned;
 
 use crate::client::Connection;
 use crate::round::Round;
+use crate::transport::{Wire, parse_headers};
 use crate::{Detached, Error, TaskHandle};
 
 /// A request that is sent when it is awaited, and cancelled when that future is dropped.
@@ -25,8 +26,8 @@ use crate::{Detached, Error, TaskHandle};
 #[must_use = "a call is not sent until it is awaited"]
 pub struct Call<R> {
     round: Round,
-    /// Why the parameters cannot be sent, which is told when the call is awaited.
-    fault: Option<ShapeError>,
+    /// Why the request cannot be sent, which is told when the call is awaited.
+    fault: Option<String>,
     /// The task to follow, where that is all there is to do.
     task: Option<String>,
     result: PhantomData<fn() -> R>,
@@ -49,7 +50,12 @@ impl<R: DeserializeOwned> Call<R> {
             round.params = params;
             Ok(())
         });
-        Self { round, fault: fault.err(), task: None, result: PhantomData }
+        Self {
+            round,
+            fault: fault.err().map(|why| format!("the arguments cannot be sent: {why}")),
+            task: None,
+            result: PhantomData,
+        }
     }
 
     pub(crate) fn typed<M: Method<Result = R>>(connection: &Arc<Connection>, params: M) -> Self {
@@ -124,6 +130,15 @@ impl<R: DeserializeOwned> Call<R> {
         self
     }
 
+    /// Sends an HTTP header with this request, in place of any that the client would under its name.
+    pub fn header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        match parse_headers([(name.into(), value.into())]) {
+            Ok(header) => self.round.headers.extend(header),
+            Err(error) => self.fault = Some(error.to_string()),
+        }
+        self.fresh()
+    }
+
     /// Asks the server even if the cache holds a fresh result.
     pub fn fresh(mut self) -> Self {
         self.round.fresh = true;
@@ -140,7 +155,7 @@ impl<R: DeserializeOwned> Call<R> {
 
     async fn next_round(&mut self) -> Result<Outcome<R>, Error> {
         if let Some(fault) = &self.fault {
-            return Err(Error::Invalid(format!("the arguments cannot be sent: {fault}")));
+            return Err(Error::Invalid(fault.clone()));
         }
         let mut result = self.round.send().await?;
         if self.task.is_some() {
@@ -192,7 +207,10 @@ impl<R: DeserializeOwned> Call<R> {
                         self.round.show(&task);
                         return Ok(ControlFlow::Continue(*task));
                     }
-                    Outcome::InputRequired(_) if round == connection.limits.rounds => break,
+                    Outcome::InputRequired(asked) if round == connection.limits.rounds => {
+                        drop(Unanswered(&*connection.wire, asked.request_state));
+                        break;
+                    }
                     Outcome::InputRequired(asked) => *asked,
                     _ => return Err(Error::protocol("a result of a kind that was not asked for")),
                 };
@@ -201,7 +219,9 @@ impl<R: DeserializeOwned> Call<R> {
                 // State without questions means "not yet": come back, a little later each time.
                 tokio::time::sleep(Duration::from_millis(50) * round as u32).await;
             }
+            let mut unanswered = Unanswered(&*connection.wire, request_state);
             let answers = connection.answerers.answer_all(questions).await?;
+            let request_state = unanswered.1.take();
             let params = &mut self.round.params;
             params.retain(|key, _| key != "inputResponses" && key != "requestState");
             params.extend(request_state.map(|state| ("requestState".into(), state.into())));
@@ -210,6 +230,15 @@ impl<R: DeserializeOwned> Call<R> {
             }
         }
         Err(Error::Limit { name: "rounds", value: connection.limits.rounds })
+    }
+}
+
+/// A `requestState` that is given up if this is dropped.
+struct Unanswered<'w>(&'w dyn Wire, Option<String>);
+
+impl Drop for Unanswered<'_> {
+    fn drop(&mut self) {
+        self.1.iter().for_each(|state| self.0.abandon(state));
     }
 }
 

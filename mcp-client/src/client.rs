@@ -7,9 +7,9 @@ use std::sync::atomic::AtomicU64;
 
 use mcpbelt_core::{
     CallToolParams, CallToolResult, CompleteParams, CompleteResult, CompletionArgument,
-    DiscoverResult, GetPromptParams, GetPromptResult, Implementation, JsonObject, Method, Prompt,
-    ReadResourceParams, ReadResourceResult, Reference, RequestMeta, Resource, ResourceTemplate,
-    Tool, to_object,
+    DiscoverResult, GetPromptParams, GetPromptResult, Implementation, JsonObject, Method,
+    PROTOCOL_VERSION, Prompt, ReadResourceParams, ReadResourceResult, Reference, RequestMeta,
+    Resource, ResourceTemplate, Tool, to_object,
 };
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -18,24 +18,26 @@ use crate::answers::Answerers;
 use crate::cache::Shelf;
 use crate::tools::KnownTools;
 use crate::transport::Wire;
-use crate::{Builder, Call, Error, Limits, Pages, Transport};
+use crate::{Builder, Call, Era, Error, Limits, Pages, Transport};
 
 /// A connection to one server. A clone is cheap, and any number of requests may be in flight.
 #[derive(Clone)]
 pub struct Client {
     pub(crate) connection: Arc<Connection>,
     pub(crate) server: Arc<DiscoverResult>,
+    pub(crate) era: Era,
 }
 
+#[derive(Clone)]
 pub(crate) struct Connection {
-    pub(crate) wire: Box<dyn Wire>,
+    pub(crate) wire: Arc<dyn Wire>,
     /// What every request's `_meta` starts from.
     pub(crate) meta: RequestMeta,
     pub(crate) limits: Limits,
     pub(crate) answerers: Answerers,
     pub(crate) cache: Shelf,
-    pub(crate) tools: KnownTools,
-    pub(crate) next_id: AtomicU64,
+    pub(crate) tools: Arc<KnownTools>,
+    pub(crate) next_id: Arc<AtomicU64>,
 }
 
 impl Client {
@@ -57,6 +59,17 @@ impl Client {
     /// The name and version that the server gave. They are not verified.
     pub fn server_info(&self) -> Option<&Implementation> {
         self.server.meta.as_ref()?.server_info.as_ref()
+    }
+
+    /// The era that is spoken with the server. The client's methods are the same in both.
+    pub fn era(&self) -> Era {
+        self.era
+    }
+
+    /// The revision that is spoken with the server, such as `2025-06-18`.
+    pub fn protocol_version(&self) -> &str {
+        let agreed = self.server.supported_versions.first().filter(|_| self.era == Era::Legacy);
+        agreed.map_or(PROTOCOL_VERSION, String::as_str)
     }
 
     /// Lists the tools.
@@ -127,7 +140,7 @@ impl Client {
         Call::new(&self.connection, method, to_object(params))
     }
 
-    /// Ends a child process and waits for that. Dropping the last clone ends it without waiting.
+    /// Ends a child process or a legacy session, and waits for that. Dropping the last clone ends it without waiting.
     pub async fn close(self) {
         self.connection.wire.close().await;
     }

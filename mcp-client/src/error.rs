@@ -6,6 +6,9 @@ use std::time::Duration;
 use http::StatusCode;
 use mcpbelt_core::{CallToolResult, ErrorCode, RpcError};
 
+/// How the message begins where a request got no HTTP reply at all.
+pub(crate) const UNREACHABLE: &str = "cannot reach";
+
 /// Any error, as a handler of yours may return it.
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
@@ -99,6 +102,19 @@ impl Error {
             Self::Rpc { error, .. } => Some(error.code),
             _ => None,
         }
+    }
+
+    /// The HTTP status, if the server refused with one.
+    pub fn status(&self) -> Option<StatusCode> {
+        match self {
+            Self::Rpc { status, .. } => *status,
+            Self::Http { status, .. } => Some(*status),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn cut_short(method: &str) -> Self {
+        Self::Connection(format!("the server's stream ended before the reply to `{method}`"))
     }
 
     pub(crate) fn rpc(error: RpcError) -> Self {

@@ -1,4 +1,4 @@
-//! A client for the Model Context Protocol, revision 2026-07-28.
+//! A client for the Model Context Protocol, revision 2026-07-28 and those before it.
 //!
 //! It reaches a server at a URL ([`Http`]), as a child process ([`Stdio`]), or in memory
 //! ([`InMemory`]), which is how to test a server of your own without a port:
@@ -29,6 +29,7 @@ mod cache;
 mod call;
 mod client;
 mod error;
+mod legacy;
 mod limits;
 mod listen;
 mod pages;
@@ -46,6 +47,7 @@ pub use self::cache::Cache;
 pub use self::call::Call;
 pub use self::client::Client;
 pub use self::error::{BoxError, Error};
+pub use self::legacy::Era;
 pub use self::limits::Limits;
 pub use self::listen::Subscription;
 pub use self::pages::{Page, Pages, Skipped};
@@ -55,6 +57,13 @@ pub use self::transport::Http;
 #[cfg(feature = "stdio")]
 pub use self::transport::Stdio;
 pub use self::transport::{InMemory, Transport};
+
+/// Spawns work if that can still be done: a destructor may run after the runtime is gone.
+fn spawn(work: impl Future<Output = ()> + Send + 'static) {
+    if let Ok(runtime) = tokio::runtime::Handle::try_current() {
+        runtime.spawn(work);
+    }
+}
 
 /// Locks a mutex. No user code runs under our locks, so a poisoned one still holds sound data.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

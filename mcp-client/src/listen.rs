@@ -87,7 +87,7 @@ impl Listening {
         if !self.can_fire {
             return Ok(None);
         }
-        match self.incoming.next().await.ok_or_else(|| self.round.cut_short())?? {
+        match self.incoming.next().await.ok_or_else(|| Error::cut_short(&self.round.method))?? {
             Message::Notification(Notification::Cancelled(_)) => {}
             Message::Notification(change) => {
                 self.round.connection.forget_what_changed(&change);

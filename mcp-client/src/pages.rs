@@ -111,7 +111,7 @@ impl Listed for Tool {
     const KEY: &str = "name";
 
     fn admit(&self, connection: &Connection) -> Result<(), String> {
-        connection.tools.learn(self, connection.wire.has_headers())
+        connection.tools.learn(self, connection.wire.endpoint().is_some())
     }
 }
 

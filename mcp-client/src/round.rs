@@ -1,5 +1,6 @@
 //! One round of a request: through the cache, onto the wire, and back within its time.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -16,6 +17,8 @@ use crate::Error;
 use crate::client::Connection;
 use crate::transport::Incoming;
 
+const NOTICEABLE: Duration = Duration::from_millis(10);
+
 type Observer<T> = Box<dyn FnMut(&T) + Send>;
 
 pub(crate) struct Round {
@@ -23,6 +26,7 @@ pub(crate) struct Round {
     pub(crate) method: String,
     pub(crate) params: JsonObject,
     pub(crate) meta: RequestMeta,
+    pub(crate) headers: HeaderMap,
     pub(crate) timeout: Option<Duration>,
     pub(crate) wants_progress: bool,
     pub(crate) observers: Vec<Observer<Notification>>,
@@ -37,6 +41,7 @@ impl Round {
             method: method.to_owned(),
             params,
             meta: connection.meta.clone(),
+            headers: HeaderMap::new(),
             timeout: None,
             // Progress keeps a long tool from timing out, whether or not anyone watches it.
             wants_progress: method == CallToolParams::NAME,
@@ -62,6 +67,7 @@ impl Round {
 
     pub(crate) async fn exchange(&mut self, mirrored: &HeaderMap) -> Result<JsonObject, Error> {
         let after = self.timeout.unwrap_or(self.connection.limits.request_timeout);
+        let connection = self.connection.clone();
         let attempts = async {
             match self.attempt(mirrored).await {
                 // A server that refuses a version and yet lists it is replicas being updated.
@@ -69,8 +75,8 @@ impl Round {
                 outcome => outcome,
             }
         };
-        let outcome = timeout(after, attempts).await;
-        outcome.map_err(|_| Error::Timeout { method: self.method.clone(), after })?
+        let outcome = connection.within(after, attempts).await;
+        outcome.ok_or_else(|| Error::Timeout { method: self.method.clone(), after })?
     }
 
     async fn attempt(&mut self, mirrored: &HeaderMap) -> Result<JsonObject, Error> {
@@ -99,23 +105,35 @@ impl Round {
             meta,
             params: self.params.clone(),
         };
-        self.connection.wire.send(&request, mirrored)
+        let mut headers = mirrored.clone();
+        headers.extend(self.headers.clone());
+        self.connection.wire.send(&request, &headers)
     }
 
     /// The next message about the request, unless the server is silent for too long.
     pub(crate) async fn next(&mut self, incoming: &mut Incoming) -> Result<Message, Error> {
         let after = self.timeout.unwrap_or(self.connection.limits.silence);
-        match timeout(after, incoming.next()).await {
-            Ok(message) => message.unwrap_or_else(|| Err(self.cut_short())),
-            Err(_) => Err(Error::Timeout { method: self.method.clone(), after }),
+        match self.connection.within(after, incoming.next()).await {
+            Some(message) => message.unwrap_or_else(|| Err(Error::cut_short(&self.method))),
+            None => Err(Error::Timeout { method: self.method.clone(), after }),
         }
     }
+}
 
-    pub(crate) fn cut_short(&self) -> Error {
-        Error::Connection(format!(
-            "the server's stream ended before the reply to `{}`",
-            self.method
-        ))
+impl Connection {
+    /// Gives `work` this long, not counting the time that the server waits for a handler of ours.
+    async fn within<T>(&self, limit: Duration, work: impl Future<Output = T>) -> Option<T> {
+        let (mut work, mut left, start) = (pin!(work), limit, self.wire.time_asking());
+        loop {
+            let before = self.wire.time_asking();
+            if let Ok(output) = timeout(left, &mut work).await {
+                return Some(output);
+            }
+            left = self.wire.time_asking() - before;
+            if left < NOTICEABLE || before - start > self.limits.parked {
+                return None;
+            }
+        }
     }
 }
 

@@ -220,9 +220,7 @@ impl Connection {
         let is_passing = |status: StatusCode| status.is_server_error() || status == 429;
         lasted < self.limits.outage
             && match error {
-                // A child process that has gone does not come back.
-                Error::Connection(_) => self.wire.has_headers(),
-                Error::Timeout { .. } => true,
+                Error::Connection(_) | Error::Timeout { .. } => true,
                 Error::Http { status, .. } => is_passing(*status),
                 // While tasks are being rolled out, some replicas do not have them yet.
                 _ if error.code() == Some(ErrorCode::METHOD_NOT_FOUND) => last.is_some(),

@@ -30,6 +30,7 @@ pub mod headers;
 mod input;
 mod json;
 mod jsonrpc;
+pub mod legacy;
 mod meta;
 mod method;
 mod notifications;

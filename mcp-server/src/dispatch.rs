@@ -82,10 +82,9 @@ pub(crate) fn check_meta(meta: &RequestMeta) -> Result<(), RpcError> {
         Some(_) if meta.client_capabilities.is_none() => "clientCapabilities",
         Some(_) => return Ok(()),
     };
-    // For a client that opens with `initialize`, this message is the only diagnosis it gets.
     Err(RpcError::invalid_params(format!(
         "`params._meta` lacks `io.modelcontextprotocol/{lacking}`. This server speaks MCP {}, \
-         which has no `initialize`: every request carries its version and capabilities.",
+         in which every request carries its version and capabilities.",
         SUPPORTED_VERSIONS.join(", ")
     )))
 }

@@ -72,6 +72,12 @@ pub struct Limits {
     pub handover_grace: Duration,
     /// How long one call to the store may take. 10 seconds.
     pub store_timeout: Duration,
+    /// Messages in one batch of a 2025-03-26 client. 100.
+    pub batch_messages: usize,
+    /// Calls of legacy clients that go on after their connections have closed. 1,024.
+    pub abandoned_calls: usize,
+    /// How long a legacy client's log level and subscriptions are kept. 30 days.
+    pub session_notes: Duration,
 }
 
 impl Default for Limits {
@@ -105,6 +111,9 @@ impl Default for Limits {
             task_stall: Duration::from_hours(24),
             handover_grace: Duration::from_secs(1),
             store_timeout: Duration::from_secs(10),
+            batch_messages: 100,
+            abandoned_calls: 1_024,
+            session_notes: Duration::from_hours(30 * 24),
         }
     }
 }

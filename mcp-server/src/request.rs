@@ -7,7 +7,7 @@ use mcpbelt_core::{ClientCapabilities, JsonObject, RequestId, RequestMeta, RpcEr
 use serde::de::DeserializeOwned;
 
 use crate::Server;
-use crate::exchange::Outbox;
+use crate::exchange::{Notifier, Outbox};
 
 /// A request on its way from a transport to a handler.
 pub struct Request {
@@ -33,6 +33,25 @@ impl Request {
     /// The name of the tool or prompt, or the URI of the resource, that the request is about.
     pub fn name(&self) -> Option<&str> {
         self.params.get(mcpbelt_core::name_parameter(&self.method)?)?.as_str()
+    }
+
+    /// The way for a layer to send notifications about this request, if its client takes any.
+    pub fn notifier(&self) -> Option<Notifier> {
+        let room = self.server.as_ref()?.0.limits.queued_notifications;
+        Some(Notifier { outbox: self.outbox.clone()?, room })
+    }
+
+    /// A request for nothing, to make others [`with`](Self::with).
+    pub(crate) fn blank() -> Self {
+        let (method, meta, params) = Default::default();
+        mcpbelt_core::Request { id: 0.into(), method, meta, params }.into()
+    }
+
+    /// Another request from the same caller.
+    pub(crate) fn with(&self, method: &str, params: JsonObject) -> Self {
+        let (id, method, meta) = (self.id.clone(), method.into(), self.meta.clone());
+        let (headers, extensions) = (self.headers.clone(), self.extensions.clone());
+        Self { id, method, meta, params, headers, extensions, outbox: None, server: None }
     }
 
     /// The subject of the [`Principal`], if there is one.

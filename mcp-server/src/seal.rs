@@ -32,6 +32,11 @@ fn derive(secret: &str) -> XChaCha20Poly1305 {
 }
 
 impl Secrets {
+    /// A key that anyone can know, so what it seals is only safe from accidents.
+    pub(crate) fn public() -> Self {
+        Self { configured: vec![derive("")], ..Self::default() }
+    }
+
     pub(crate) fn set(&mut self, secrets: &str) -> Result<(), String> {
         let lengths = || settings::list(secrets).map(|secret| secret.chars().count());
         let shortest = lengths().min().unwrap_or(0);

@@ -9,6 +9,7 @@ use serde_json::json;
 
 use crate::dispatch::Routes;
 use crate::http::{Budget, Site};
+use crate::legacy::Edge;
 use crate::registry::Registry;
 use crate::seal::Secrets;
 use crate::shutdown::Shutdown;
@@ -31,6 +32,7 @@ pub(crate) struct Inner {
     pub(crate) instructions: Option<String>,
     pub(crate) extensions: JsonObject,
     pub(crate) logging: bool,
+    pub(crate) legacy: bool,
     pub(crate) list_ttl: Option<Duration>,
     pub(crate) limits: Limits,
     pub(crate) runtime: Arc<dyn Runtime>,
@@ -54,6 +56,7 @@ pub(crate) struct Shared {
     pub(crate) hub: Arc<Hub>,
     pub(crate) budget: Arc<Budget>,
     pub(crate) link: Link,
+    pub(crate) edge: Edge,
     pub(crate) shutdown: Shutdown,
 }
 
@@ -77,6 +80,7 @@ impl Server {
             instructions: None,
             extensions: JsonObject::new(),
             logging: false,
+            legacy: true,
             list_ttl: None,
             limits: Limits::default(),
             runtime: Arc::new(runtime),

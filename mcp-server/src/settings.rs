@@ -12,6 +12,7 @@ pub(crate) const PUBLIC_URL: &str = "MCPBELT_PUBLIC_URL";
 pub(crate) const ALLOWED_ORIGINS: &str = "MCPBELT_ALLOWED_ORIGINS";
 pub(crate) const TRUST_PROXY: &str = "MCPBELT_TRUST_PROXY";
 pub(crate) const ROLE: &str = "MCPBELT_ROLE";
+const LEGACY: &str = "MCPBELT_LEGACY";
 const STORE: &str = "MCPBELT_STORE";
 const DEPLOYMENT: &str = "MCPBELT_DEPLOYMENT";
 const ISSUER: &str = "MCPBELT_ISSUER";
@@ -84,6 +85,13 @@ impl Server {
         self.edit(|server| server.site.trust_proxy = trust)
     }
 
+    /// Whether clients that open with `initialize` (2024-11-05 to 2025-11-25) are served too, as
+    /// they are by default. `MCPBELT_LEGACY`.
+    #[must_use]
+    pub fn legacy(self, serve: bool) -> Self {
+        self.edit(|server| server.legacy = serve)
+    }
+
     /// Applies the `MCPBELT_*` variables over what the code has set. `run` does this itself.
     pub fn with_env(mut self) -> Result<Self, Error> {
         if variable(ISSUER)?.is_some() {
@@ -121,15 +129,11 @@ impl Server {
         if let Some(origins) = variable(ALLOWED_ORIGINS)? {
             self = list(&origins).try_fold(self, Self::allow_origin)?;
         }
-        if let Some(flag) = variable(TRUST_PROXY)? {
-            self = self.trust_proxy(match flag.to_ascii_lowercase().as_str() {
-                "1" | "true" | "yes" | "on" => true,
-                "0" | "false" | "no" | "off" => false,
-                _ => {
-                    let problem = format!("`{flag}` is neither `true` nor `false`");
-                    return Err(Error::Setting { name: TRUST_PROXY, problem });
-                }
-            });
+        if let Some(trust) = flag(TRUST_PROXY)? {
+            self = self.trust_proxy(trust);
+        }
+        if let Some(serve) = flag(LEGACY)? {
+            self = self.legacy(serve);
         }
         let on_lambda = env::var_os("AWS_LAMBDA_RUNTIME_API").is_some();
         Ok(self.edit(|server| {
@@ -157,6 +161,17 @@ fn variable(name: &'static str) -> Result<Option<String>, Error> {
             Err(Error::Setting { name, problem: "is not UTF-8".into() })
         }
     }
+}
+
+fn flag(name: &'static str) -> Result<Option<bool>, Error> {
+    let read = |flag: String| match flag.to_ascii_lowercase().as_str() {
+        "1" | "true" | "yes" | "on" => Ok(true),
+        "0" | "false" | "no" | "off" => Ok(false),
+        _ => {
+            Err(Error::Setting { name, problem: format!("`{flag}` is neither `true` nor `false`") })
+        }
+    };
+    variable(name)?.map(read).transpose()
 }
 
 /// The items of a list that someone typed with commas.

@@ -9,13 +9,15 @@ use std::pin::pin;
 use std::sync::{Arc, Mutex};
 
 use futures_util::{FutureExt, StreamExt};
+use mcpbelt_core::legacy::INITIALIZED;
 use mcpbelt_core::{Cancelled, Message, Notification, Rejection, RequestId, RpcError};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio::task::{AbortHandle, unconstrained};
 
 use crate::exchange::{Exchange, Output};
+use crate::legacy::Session;
 use crate::reply::{write_error, write_json};
-use crate::{Error, Server, lock};
+use crate::{Error, Reply, Server, lock};
 
 /// Lines are handed between threads in batches of about this size, which saves most of the wakes.
 const BATCH_BYTES: usize = 64 * 1024;
@@ -45,6 +47,7 @@ impl Server {
             calls: semaphore(limits.stdio_calls.max(1)),
             bytes: semaphore(limits.bytes_in_flight.max(limits.message_bytes)),
             jammed: false,
+            session: None,
             running: Arc::default(),
             output: output.clone(),
             unsent: Vec::new(),
@@ -116,6 +119,8 @@ struct Pipe {
     running: Arc<Mutex<HashMap<RequestId, AbortHandle>>>,
     output: mpsc::Sender<Vec<u8>>,
     unsent: Vec<u8>,
+    /// Once the host has sent `initialize`.
+    session: Option<Arc<Session>>,
 }
 
 impl Pipe {
@@ -131,21 +136,68 @@ impl Pipe {
         } else {
             Message::parse(&line)
         };
-        match message {
-            Ok(Message::Request(request)) => self.start(request, line.len()).await,
-            Ok(Message::Notification(Notification::Cancelled(cancelled))) => {
-                let call = lock(&self.running).remove(&cancelled.request_id);
-                call.iter().for_each(AbortHandle::abort);
+        match (message, self.session.clone()) {
+            (Ok(Message::Request(request)), _) => self.request(request, line.len()).await,
+            (Ok(Message::Notification(it)), Some(session)) if it.method() == INITIALIZED => {
+                let id = RequestId::from("\0changes");
+                self.cancel(&id);
+                self.start(id, 0, || session.changes()).await;
             }
-            Ok(_) => {}
-            Err(rejection) if rejection.expects_response => {
-                self.refuse(rejection.id, *rejection.error)
+            (Ok(message), session) => {
+                if let Message::Notification(Notification::Cancelled(cancelled)) = &message {
+                    self.cancel(&cancelled.request_id);
+                }
+                if let Some(session) = session
+                    && let Err(error) = session.hear(message).await
+                {
+                    tracing::debug!("a line on stdin was skipped: {error}");
+                }
             }
-            Err(rejection) => tracing::warn!("a line on stdin was skipped: {rejection}"),
+            (Err(rejection), session) => self.reject(rejection, &line, session).await,
         }
         if self.unsent.len() >= BATCH_BYTES {
             self.flush().await;
         }
+    }
+
+    async fn request(&mut self, request: mcpbelt_core::Request, size: usize) {
+        let (id, server) = (request.id.clone(), self.server.clone());
+        if server.begins_session(&request) {
+            match Session::on_pipe(&server, &request) {
+                Ok(session) => self.session = Some(session),
+                Err(error) => return self.refuse(Some(id), error),
+            }
+        }
+        match self.session.clone().filter(|_| request.meta.protocol_version.is_none()) {
+            Some(session) => self.start(id, size, || session.exchange(request.into())).await,
+            // A legacy client may ping before it has a session.
+            None if server.0.legacy
+                && request.method == "ping"
+                && request.meta.protocol_version.is_none() =>
+            {
+                Reply::Result(Default::default()).write(&mut self.unsent, &id, None);
+                self.unsent.push(b'\n');
+            }
+            None => self.start(id, size, || Exchange::new(server, request.into(), true)).await,
+        }
+    }
+
+    /// What is not one message may still be a batch of them.
+    async fn reject(&mut self, rejection: Rejection, line: &[u8], session: Option<Arc<Session>>) {
+        match session.and_then(|session| Some((session.read_batch(line)?, session))) {
+            Some((Ok(batch), session)) => {
+                let id = self.server.0.runtime.random_id().into();
+                self.start(id, line.len(), || session.batch_exchange(batch)).await;
+            }
+            Some((Err(error), _)) => self.refuse(None, error),
+            None if rejection.expects_response => self.refuse(rejection.id, *rejection.error),
+            None => tracing::warn!("a line on stdin was skipped: {rejection}"),
+        }
+    }
+
+    fn cancel(&self, id: &RequestId) {
+        let call = lock(&self.running).remove(id);
+        call.iter().for_each(AbortHandle::abort);
     }
 
     fn refuse(&mut self, id: Option<RequestId>, error: RpcError) {
@@ -153,9 +205,8 @@ impl Pipe {
         self.unsent.push(b'\n');
     }
 
-    /// Runs a request as far as it goes without waiting, and only then gives it a task.
-    async fn start(&mut self, request: mcpbelt_core::Request, size: usize) {
-        let id = request.id.clone();
+    /// Runs an exchange as far as it goes without waiting, and only then gives it a task.
+    async fn start(&mut self, id: RequestId, size: usize, begin: impl FnOnce() -> Exchange) {
         if lock(&self.running).contains_key(&id) {
             let reused = "This id belongs to a request that is still in flight. Use a new one.";
             return self.refuse(Some(id), RpcError::invalid_request(reused));
@@ -165,10 +216,10 @@ impl Pipe {
                         `bytes_in_flight`). Nothing was run; wait for a reply, or cancel a request.";
             return self.refuse(Some(id), RpcError::internal(busy));
         };
-        let mut exchange = Exchange::new(self.server.clone(), request.into(), true);
-        if let Some(Some(first)) = exchange.next().now_or_never() {
-            let finished = matches!(first, Output::Reply(_));
-            write_line(&mut self.unsent, first, &id, &self.server);
+        let mut exchange = begin();
+        if let Some(first) = exchange.next().now_or_never() {
+            let finished = first.as_ref().is_none_or(is_reply);
+            first.into_iter().for_each(|first| write_line(&mut self.unsent, first, &self.server));
             if finished {
                 return;
             }
@@ -181,14 +232,15 @@ impl Pipe {
         let mut calls = lock(&self.running);
         let key = id.clone();
         let task = tokio::spawn(async move {
-            while let Some(next) = exchange.next().await {
+            loop {
+                let next = exchange.next().await;
+                let is_last = next.as_ref().is_none_or(is_reply);
                 // The client may use the id again as soon as it has the reply.
-                if matches!(next, Output::Reply(_)) && lock(&running).remove(&id).is_none() {
-                    break;
-                }
+                let is_wanted = !is_last || lock(&running).remove(&id).is_some();
+                let Some(next) = next.filter(|_| is_wanted) else { break };
                 let mut line = Vec::new();
-                write_line(&mut line, next, &id, &server);
-                if output.send(line).await.is_err() {
+                write_line(&mut line, next, &server);
+                if output.send(line).await.is_err() || is_last {
                     break;
                 }
             }
@@ -226,17 +278,21 @@ impl Pipe {
     }
 }
 
-fn write_line(out: &mut Vec<u8>, output: Output, id: &RequestId, server: &Server) {
-    let ends_subscription = matches!(&output, Output::Reply(reply) if reply.ends_subscription());
-    match output {
-        Output::Notification(notification) => write_json(out, &notification),
-        Output::Reply(reply) => reply.write(out, id, server),
-    }
+fn is_reply(output: &Output) -> bool {
+    matches!(output, Output::Reply(..) | Output::Written(_))
+}
+
+fn write_line(out: &mut Vec<u8>, output: Output, server: &Server) {
+    let ended_subscription = match &output {
+        Output::Reply(id, reply) if reply.ends_subscription() => Some(id.clone()),
+        _ => None,
+    };
+    output.write(out, server);
     out.push(b'\n');
     // The specification's page on subscriptions asks for the result, and that on cancellation for
     // this. A client ignores the cancellation of a request that has ended, so both are sent.
-    if ends_subscription {
-        write_json(out, &Notification::Cancelled(Cancelled::new(id.clone())));
+    if let Some(id) = ended_subscription {
+        write_json(out, &Notification::Cancelled(Cancelled::new(id)));
         out.push(b'\n');
     }
 }

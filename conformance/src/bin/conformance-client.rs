@@ -6,7 +6,7 @@ use std::env;
 
 use anyhow::{Context, Result, bail};
 use mcpbelt_client::protocol::{
-    CallToolParams, CreateMessageResult, ElicitParams, ElicitResult, Field, JsonObject, Role, Root,
+    CallToolParams, CreateMessageResult, ElicitParams, ElicitResult, Field, Role, Root,
 };
 use mcpbelt_client::{Client, Http, Question};
 use serde::Deserialize;
@@ -22,10 +22,14 @@ async fn main() -> Result<()> {
         .roots([Root::new("file:///project")])
         .connect(Http::new(url))
         .await?;
-    let tools = client.tools().all().await?.items;
+    let tools =
+        if scenario == "initialize" { Vec::new() } else { client.tools().all().await?.items };
 
     match scenario.as_str() {
-        "request-metadata" | "json-schema-ref-no-deref" => {}
+        "initialize" | "request-metadata" | "json-schema-ref-no-deref" => {}
+        "elicitation-sep1034-client-defaults" | "sse-retry" => {
+            client.call_tool(&tools[0].name, ()).await?;
+        }
         "tools_call" => _ = client.call_tool("add_numbers", json!({"a": 2, "b": 3})).await?,
         "sep-2322-client-request-state" | "http-invalid-tool-headers" => {
             for tool in tools {
@@ -46,6 +50,7 @@ async fn main() -> Result<()> {
         }
         other => bail!("the scenario `{other}` is not implemented"),
     }
+    client.close().await;
     Ok(())
 }
 
@@ -55,13 +60,14 @@ struct Calls {
     tool_calls: Vec<CallToolParams>,
 }
 
-/// Accepts, and ticks every box.
+/// Accepts the defaults, and ticks every box.
 fn agree(question: &Question) -> ElicitResult {
     let ElicitParams::Form(form) = &question.params else { return ElicitResult::accept() };
     let boxes =
         form.requested_schema.fields().filter(|(_, field)| matches!(field, Field::Boolean(_)));
-    ElicitResult::accept()
-        .content(JsonObject::from_iter(boxes.map(|(name, _)| (name.clone(), true.into()))))
+    let mut values = form.requested_schema.defaults();
+    values.extend(boxes.map(|(name, _)| (name.clone(), true.into())));
+    ElicitResult::accept().content(values)
 }
 
 async fn use_everything(client: &Client, tool: &str) -> Result<()> {

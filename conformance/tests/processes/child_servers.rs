@@ -63,10 +63,10 @@ async fn a_banner_on_stdout_is_skipped() {
 #[tokio::test]
 async fn a_server_that_dies_is_reported_with_its_status_and_last_words() {
     let client = Client::connect(Stdio::new(STRESS)).await.unwrap();
-    for tool in ["exit", "fill"] {
-        let error = client.call_tool(tool, ()).await.unwrap_err().to_string();
-        assert!(error.contains("exit status: 7") && error.contains("out of fuel"), "{error}");
-    }
+    let error = client.call_tool("exit", ()).await.unwrap_err().to_string();
+    assert!(error.contains("exit status: 7") && error.contains("out of fuel"), "{error}");
+    let started_again = client.call_tool("fill", json!({"amount": 1})).await;
+    assert_eq!(started_again.unwrap().text(), "x");
     let trace = "echo 'no licence' >&2; for n in $(seq 30); do echo \"  $n: frame\" >&2; done";
     let error = Client::connect(shell(trace)).await.unwrap_err().to_string();
     assert!(error.contains("no licence"), "{error}");

@@ -64,7 +64,7 @@ fn bad_requests_are_refused_and_the_next_is_served() {
     let expected =
         json!([[null, -32600], [null, -32600], [3, -32602], [4, -32600], [5, -32603], [6, null]]);
     assert_eq!(Value::from_iter(errors), expected);
-    assert!(replies[2]["error"]["message"].as_str().unwrap().contains("2026-07-28"));
+    assert!(replies[2]["error"]["message"].as_str().unwrap().contains("protocolVersion"));
     assert!(replies[3]["error"]["message"].as_str().unwrap().contains("message_bytes"));
 }
 

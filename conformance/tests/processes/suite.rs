@@ -8,6 +8,7 @@ use serde_json::Value;
 use crate::process::Process;
 
 const REVISION: &str = "2026-07-28";
+const LEGACY: &str = "2025-11-25";
 
 /// The checks that may be skipped, since they are about messages that this revision does not have.
 const NOT_IN_THIS_REVISION: &[&str] =
@@ -19,16 +20,16 @@ fn suite() -> PathBuf {
 }
 
 /// The scenarios that the suite itself says the revision requires of a `server` or a `client`.
-fn required(side: &str) -> Vec<String> {
+fn required(revision: &str, side: &str) -> Vec<String> {
     let yaml =
-        std::fs::read_to_string(suite().join(format!("requirements/{REVISION}.yaml"))).unwrap();
+        std::fs::read_to_string(suite().join(format!("requirements/{revision}.yaml"))).unwrap();
     let section = yaml.lines().skip_while(|line| *line != format!("{side}:")).skip(1);
     section.map_while(|line| line.strip_prefix("  - ")).map(str::to_owned).collect()
 }
 
 /// Runs each scenario and reads its checks. The suite's exit status is not enough: it also
 /// succeeds with warnings, and with a scenario that it skipped.
-fn pass_all(target: [&str; 3], scenarios: &[String]) {
+fn pass_all(revision: &str, target: [&str; 3], scenarios: &[String]) {
     let mut faults = Vec::new();
     for scenario in scenarios {
         let results = tempfile::tempdir().unwrap();
@@ -37,7 +38,7 @@ fn pass_all(target: [&str; 3], scenarios: &[String]) {
         command.args(["--scenario", scenario, "-o"]).arg(results.path());
         // An extension belongs to no revision, and the suite would skip it.
         if !scenario.starts_with("tasks-") {
-            command.args(["--spec-version", REVISION]);
+            command.args(["--spec-version", revision]);
         }
         let run = command.output().unwrap();
         let log = String::from_utf8_lossy(&run.stdout) + String::from_utf8_lossy(&run.stderr);
@@ -65,13 +66,13 @@ fn pass_all(target: [&str; 3], scenarios: &[String]) {
 #[test]
 #[ignore = "needs Node 22 and the suite from npm: use conformance/run"]
 fn the_server_passes_without_warnings() {
-    let mut scenarios = required("server");
+    let mut scenarios = required(REVISION, "server");
     assert_eq!(scenarios.len(), 37);
     let more =
         ["json-schema-2020-12", "http-header-validation", "http-custom-header-server-validation"];
     scenarios.extend(more.map(str::to_owned));
     let (_server, address) = Process::listen(env!("CARGO_BIN_EXE_conformance-server"), &[], &[]);
-    pass_all(["server", "--url", &format!("http://{address}/mcp")], &scenarios);
+    pass_all(REVISION, ["server", "--url", &format!("http://{address}/mcp")], &scenarios);
 }
 
 /// `tasks-status-notifications` has no checks yet; the server's own tests cover its subject.
@@ -86,15 +87,37 @@ fn the_server_passes_every_scenario_of_tasks() {
     scenarios.retain(|scenario| scenario != "tasks-status-notifications");
     assert_eq!(scenarios.len(), 9, "{list}");
     let (_server, address) = Process::listen(env!("CARGO_BIN_EXE_conformance-server"), &[], &[]);
-    pass_all(["server", "--url", &format!("http://{address}/mcp")], &scenarios);
+    pass_all(REVISION, ["server", "--url", &format!("http://{address}/mcp")], &scenarios);
 }
 
 #[test]
 #[ignore = "needs Node 22 and the suite from npm: use conformance/run"]
 fn the_client_passes_without_warnings() {
-    let mut scenarios = required("client");
+    let mut scenarios = required(REVISION, "client");
     scenarios.retain(|scenario| !scenario.starts_with("auth/"));
     assert_eq!(scenarios.len(), 7);
     scenarios.push("json-schema-2020-12-preservation".into());
-    pass_all(["client", "--command", env!("CARGO_BIN_EXE_conformance-client")], &scenarios);
+    pass_all(
+        REVISION,
+        ["client", "--command", env!("CARGO_BIN_EXE_conformance-client")],
+        &scenarios,
+    );
+}
+
+#[test]
+#[ignore = "needs Node 22 and the suite from npm: use conformance/run"]
+fn the_server_passes_in_the_legacy_era() {
+    let scenarios = required(LEGACY, "server");
+    assert_eq!(scenarios.len(), 30);
+    let (_server, address) = Process::listen(env!("CARGO_BIN_EXE_conformance-server"), &[], &[]);
+    pass_all(LEGACY, ["server", "--url", &format!("http://{address}/mcp")], &scenarios);
+}
+
+#[test]
+#[ignore = "needs Node 22 and the suite from npm: use conformance/run"]
+fn the_client_passes_in_the_legacy_era() {
+    let mut scenarios = required(LEGACY, "client");
+    scenarios.retain(|scenario| !scenario.starts_with("auth/"));
+    assert_eq!(scenarios.len(), 4);
+    pass_all(LEGACY, ["client", "--command", env!("CARGO_BIN_EXE_conformance-client")], &scenarios);
 }

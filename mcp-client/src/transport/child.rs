@@ -8,15 +8,15 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures_util::future::{join, maybe_done};
-use mcpbelt_core::{Message, excerpt};
+use mcpbelt_core::excerpt;
 use process_wrap::tokio::{ChildWrapper, CommandWrap};
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader, BufWriter};
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
 use tokio::sync::{mpsc, watch};
 use tokio::time::timeout;
 
-use super::stdio::{Outgoing, Waiting};
-use crate::{Error, lock};
+use super::multiplex::{Multiplex, Outgoing};
+use crate::{Error, Limits, lock};
 
 /// How long a child has to exit after its stdin is closed, and again after SIGTERM.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -31,7 +31,7 @@ const KEPT_LINES: usize = 10;
 const LINE_BYTES: usize = 64 * 1024;
 
 pub(super) struct Child {
-    pub(super) stdin: mpsc::UnboundedSender<Outgoing>,
+    pub(super) line: Arc<Multiplex>,
     /// Sending, or dropping, asks for the end. The receiver is dropped once that has come.
     end: watch::Sender<()>,
 }
@@ -99,8 +99,7 @@ impl Group {
 pub(super) fn start(
     mut command: Command,
     show_stderr: bool,
-    limit: usize,
-    waiting: Arc<Waiting>,
+    limits: &Limits,
 ) -> Result<Child, Error> {
     let name = command.as_std().get_program().display().to_string();
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
@@ -119,7 +118,8 @@ pub(super) fn start(
     };
 
     let (mut group, noise) = (Group(child), Arc::new(Noise::default()));
-    let (messages, unwritten) = mpsc::unbounded_channel();
+    let (line, unwritten) = Multiplex::new(limits.queued_notifications);
+    let (waiting, limit) = (line.clone(), limits.message_bytes);
     let (end, mut end_wanted) = watch::channel(());
     let writer = tokio::spawn(write_messages(stdin, unwritten, waiting.clone()));
     let logger = tokio::spawn(read_stderr(stderr, show_stderr, noise.clone()));
@@ -140,23 +140,24 @@ pub(super) fn start(
         waiting.fail_all(&format!("the server `{name}` has ended ({how}){}", noise.tail()));
         drop(end_wanted);
     });
-    Ok(Child { stdin: messages, end })
+    Ok(Child { line, end })
 }
 
 async fn write_messages(
     stdin: ChildStdin,
     mut unwritten: mpsc::UnboundedReceiver<Outgoing>,
-    waiting: Arc<Waiting>,
+    waiting: Arc<Multiplex>,
 ) -> io::Result<()> {
     let mut stdin = BufWriter::new(stdin);
-    while let Some(outgoing) = unwritten.recv().await {
-        if let Some(mut message) = waiting.take(outgoing) {
+    while let Some(mut outgoing) = unwritten.recv().await {
+        if let Some(mut message) = waiting.take(&mut outgoing) {
             message.push(b'\n');
             stdin.write_all(&message).await?;
         }
         if unwritten.is_empty() {
             stdin.flush().await?;
         }
+        waiting.written(outgoing, Ok(()));
     }
     Ok(())
 }
@@ -174,7 +175,7 @@ async fn next_line(
 async fn read_messages(
     stdout: ChildStdout,
     limit: usize,
-    waiting: Arc<Waiting>,
+    waiting: Arc<Multiplex>,
     noise: Arc<Noise>,
 ) -> io::Result<()> {
     let mut stdout = BufReader::new(stdout);
@@ -182,17 +183,9 @@ async fn read_messages(
         if line.len() > limit && !line.ends_with(b"\n") {
             return Err(io::Error::other(Error::Limit { name: "message_bytes", value: limit }));
         }
-        match Message::parse(&line) {
-            Ok(message) => waiting.deliver(message),
-            // A banner or a log line is no reason to give up, and is never answered.
-            Err(rejection) => {
-                noise.keep(&line);
-                let is_reply = String::from_utf8_lossy(&line).contains("\"jsonrpc\"")
-                    && !rejection.expects_response;
-                if let Some(id) = rejection.id.filter(|_| is_reply) {
-                    waiting.fail(&id, Error::protocol(rejection.error.message));
-                }
-            }
+        // A banner or a log line is no reason to give up.
+        if !waiting.receive(&line) {
+            noise.keep(&line);
         }
     }
     Ok(())

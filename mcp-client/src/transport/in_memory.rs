@@ -1,14 +1,16 @@
 //! Reaching a server that is a tower service, with no socket.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 use futures_util::FutureExt;
 use http::header::HOST;
-use http::{HeaderValue, Method, Request, Response, Uri};
+use http::{HeaderValue, Request, Response, Uri};
 use http_body_util::{BodyExt, Full};
 use tower::{Service, ServiceExt};
 
 use super::Transport;
-use super::streamable::{Streamable, parse_headers};
+use super::streamable::{Endpoint, Fetch, parse_headers};
 use crate::{BoxError, Error};
 
 /// A server that is a tower service over HTTP: `Server::into_service()`, or a whole axum router.
@@ -53,9 +55,10 @@ where
                 .map_err(|_| Error::Invalid(format!("`{path}` is not a path")))?;
             let mut headers = parse_headers(headers)?;
             headers.entry(HOST).or_insert(HeaderValue::from_static("localhost"));
-            let post = move |headers, body: Vec<u8>| {
+            let fetch = move |Fetch { method, target, headers, body }| {
+                let uri = target.and_then(|it| it.parse().ok()).unwrap_or_else(|| uri.clone());
                 let mut request = Request::new(Full::from(body));
-                (*request.method_mut(), *request.uri_mut()) = (Method::POST, uri.clone());
+                (*request.method_mut(), *request.uri_mut()) = (method, uri);
                 *request.headers_mut() = headers;
                 let response = service.clone().oneshot(request).map(|response| match response {
                     Ok(response) => {
@@ -65,8 +68,8 @@ where
                 });
                 response.boxed()
             };
-            Ok(Streamable {
-                post: Box::new(post),
+            Ok(Endpoint {
+                fetch: Arc::new(fetch),
                 headers,
                 url: None,
                 message_bytes: limits.message_bytes,

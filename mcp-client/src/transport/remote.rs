@@ -1,6 +1,8 @@
 //! Reaching a server at a URL.
 
+use std::future::ready;
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use futures_util::FutureExt;
 use http::StatusCode;
@@ -9,8 +11,8 @@ use reqwest::redirect::{Attempt, Policy};
 use reqwest::{Certificate, Proxy, Url};
 
 use super::Transport;
-use super::streamable::{Streamable, parse_headers};
-use crate::error::explain;
+use super::streamable::{Endpoint, Fetch, parse_headers};
+use crate::error::{UNREACHABLE, explain};
 use crate::{Error, Limits};
 
 const MAX_REDIRECTS: usize = 5;
@@ -20,6 +22,7 @@ const MAX_REDIRECTS: usize = 5;
 /// The system's certificates are trusted. `HTTPS_PROXY`, `HTTP_PROXY` and `NO_PROXY` are honoured,
 /// except for a server on this machine.
 #[must_use]
+#[derive(Clone)]
 pub struct Http {
     url: String,
     headers: Vec<(String, String)>,
@@ -51,25 +54,30 @@ impl Http {
         self
     }
 
-    fn open(self, limits: &Limits) -> Result<Streamable, Error> {
+    fn open(self, limits: &Limits) -> Result<Endpoint, Error> {
         let url = Url::parse(&self.url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let url = url.ok_or_else(|| {
             Error::Invalid("the URL must begin with http:// or https:// and name a host".into())
         })?;
         let (client, identity) = (self.client(&url)?, url.to_string());
         // A password or a key in the URL stays out of messages.
-        let shown = format!("cannot reach {}{}", url.origin().ascii_serialization(), url.path());
-        let post = move |headers, body: Vec<u8>| {
-            let (sent, shown) =
-                (client.post(url.clone()).headers(headers).body(body).send(), shown.clone());
+        let shown = format!("{UNREACHABLE} {}{}", url.origin().ascii_serialization(), url.path());
+        let fetch = move |Fetch { method, target, headers, body }| {
+            let target = url.join(target.as_deref().unwrap_or_default());
+            let Some(target) = target.ok().filter(|target| target.origin() == url.origin()) else {
+                return ready(Err(Error::protocol("it names an endpoint on another origin")))
+                    .boxed();
+            };
+            let sent = client.request(method, target).headers(headers).body(body).send();
+            let shown = shown.clone();
             let response = sent.map(move |response| match response.map(http::Response::from) {
                 Ok(response) => Ok(response.map(|body| body.map_err(Into::into).boxed_unsync())),
                 Err(error) => Err(Error::connection(shown, &error.without_url())),
             });
             response.boxed()
         };
-        Ok(Streamable {
-            post: Box::new(post),
+        Ok(Endpoint {
+            fetch: Arc::new(fetch),
             headers: parse_headers(self.headers)?,
             url: Some(identity),
             message_bytes: limits.message_bytes,

@@ -149,6 +149,12 @@ impl FormSchema {
         self.required.iter().flatten().any(|required| required == name)
     }
 
+    /// The values that the form begins with.
+    pub fn defaults(&self) -> crate::JsonObject {
+        let default = |field| serde_json::json!(field).get("default").cloned();
+        self.properties.iter().filter_map(|(name, it)| Some((name.clone(), default(it)?))).collect()
+    }
+
     /// The fields in the order to show them: the required ones as listed, then the rest by name.
     pub fn fields(&self) -> impl Iterator<Item = (&String, &Field)> {
         let required = self.required.iter().flatten();

@@ -1,9 +1,11 @@
 //! The JSON-RPC envelope around every message.
 
+mod batch;
 mod error;
 mod id;
 mod parse;
 
+pub use batch::split_batch;
 pub use error::{ErrorCode, RpcError};
 pub use id::RequestId;
 pub use parse::Rejection;
@@ -43,14 +45,18 @@ impl Serialize for Request {
         struct Params<'a> {
             #[serde(flatten)]
             fields: &'a JsonObject,
-            _meta: &'a RequestMeta,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            _meta: Option<&'a RequestMeta>,
         }
+
+        // Only in the legacy era can it be empty.
+        let meta = Some(&*self.meta).filter(|meta| **meta != RequestMeta::default());
 
         let mut message = serializer.serialize_map(Some(4))?;
         message.serialize_entry("jsonrpc", "2.0")?;
         message.serialize_entry("id", &self.id)?;
         message.serialize_entry("method", &self.method)?;
-        message.serialize_entry("params", &Params { fields: &self.params, _meta: &self.meta })?;
+        message.serialize_entry("params", &Params { fields: &self.params, _meta: meta })?;
         message.end()
     }
 }

@@ -19,7 +19,7 @@ pub(crate) struct Endpoint<R> {
     input: Option<Schema>,
     arguments: Arguments,
     states: Vec<Requirement>,
-    can_ask: bool,
+    pub(crate) can_ask: bool,
     /// `None` for a handler that never becomes a task.
     pub(crate) task: Option<TaskRules>,
     start: Box<Start<R>>,

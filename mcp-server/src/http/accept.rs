@@ -7,9 +7,9 @@ use super::Refusal;
 
 /// The kinds of reply that a client takes. At least one is true.
 #[derive(Clone, Copy)]
-pub(super) struct Accepted {
+pub(crate) struct Accepted {
     pub(super) json: bool,
-    pub(super) events: bool,
+    pub(crate) events: bool,
 }
 
 impl Accepted {

@@ -13,7 +13,7 @@ use mcpbelt_core::RequestId;
 
 use super::read::Charge;
 use crate::exchange::{Exchange, Output};
-use crate::reply::{LISTING_END, write_json};
+use crate::reply::LISTING_END;
 use crate::{Reply, Server};
 
 /// The body of a response. A streamed one holds the handler, so dropping it cancels the request.
@@ -37,31 +37,30 @@ impl Body {
     pub(super) fn reply(reply: Reply, id: &RequestId, server: &Server) -> Self {
         let mut bytes = Vec::new();
         if let Reply::Listing(listing) = reply {
-            listing.write_start(&mut bytes, id, server);
+            listing.write_start(&mut bytes, id, Some(server));
             return Self(Kind::Whole([bytes.into(), listing.items, LISTING_END.into()]));
         }
-        reply.write(&mut bytes, id, server);
+        reply.write(&mut bytes, id, Some(server));
         Self::whole(bytes)
     }
 }
 
 /// A response that streams `first` and the rest of an exchange. Silence becomes a comment.
-pub(super) fn events(
+pub(crate) fn events(
     first: Option<Output>,
     exchange: Exchange,
-    id: RequestId,
     server: Server,
     charge: Charge,
 ) -> Response<Body> {
-    let first = event(first, &id, &server);
-    let rest = stream::unfold((exchange, id, server, charge), |mut held| async move {
-        let (exchange, id, server, _) = &mut held;
+    let first = event(first, &server);
+    let rest = stream::unfold((exchange, server, charge), |mut held| async move {
+        let (exchange, server, _) = &mut held;
         let output =
             match server.0.runtime.within(server.0.limits.keep_alive, exchange.next()).await {
                 Some(next) => Some(next?),
                 None => None,
             };
-        Some((event(output, id, server), held))
+        Some((event(output, server), held))
     });
     let mut response = Response::new(Body(Kind::Events(stream::iter([first]).chain(rest).boxed())));
     let headers = response.headers_mut();
@@ -72,13 +71,10 @@ pub(super) fn events(
     response
 }
 
-fn event(output: Option<Output>, id: &RequestId, server: &Server) -> Bytes {
+fn event(output: Option<Output>, server: &Server) -> Bytes {
+    let Some(output) = output else { return Bytes::from_static(b":\n\n") };
     let mut bytes = b"data: ".to_vec();
-    match output {
-        Some(Output::Notification(notification)) => write_json(&mut bytes, &notification),
-        Some(Output::Reply(reply)) => reply.write(&mut bytes, id, server),
-        None => return Bytes::from_static(b":\n\n"),
-    }
+    output.write(&mut bytes, server);
     bytes.extend(b"\n\n");
     bytes.into()
 }

@@ -10,20 +10,21 @@ mod site;
 use std::convert::Infallible;
 use std::task::{Context, Poll};
 
-use accept::Accepted;
+pub(crate) use accept::Accepted;
 pub use body::Body;
+pub(crate) use body::events;
 use futures_util::StreamExt;
 use futures_util::future::BoxFuture;
 use http::header::{ALLOW, CONTENT_TYPE, RETRY_AFTER};
 use http::request::Parts;
 use http::{HeaderValue, Method, Response, StatusCode};
-use mcpbelt_core::{ErrorCode, Message, RequestId, RpcError, headers};
-pub(crate) use read::Budget;
+use mcpbelt_core::{ErrorCode, Message, Rejection, RequestId, RpcError, headers};
+pub(crate) use read::{Budget, Charge};
 pub(crate) use site::Site;
 
 use crate::dispatch::check_meta;
 use crate::exchange::{Exchange, Output};
-use crate::{Reply, Request, Server};
+use crate::{Reply, Request, Server, legacy};
 
 /// The paths of the endpoint. Both are served, since a redirect would lose a token behind TLS.
 #[cfg(any(feature = "http", feature = "axum"))]
@@ -84,6 +85,10 @@ where
     let mut response = match parts.method {
         Method::POST => post(server, parts, body).await.unwrap_or_else(Response::from),
         Method::OPTIONS => site::preflight(&parts.headers),
+        Method::GET if legacy::http::continues(server, &parts) => {
+            Box::pin(legacy::http::get(server, parts)).await.unwrap_or_else(Response::from)
+        }
+        // DELETE too: no replica keeps a session that it could end.
         _ => {
             let advice = "This MCP endpoint takes POST. For changes, POST subscriptions/listen.";
             Refusal::new(StatusCode::METHOD_NOT_ALLOWED, advice).into()
@@ -99,54 +104,63 @@ async fn post<B>(server: &Server, parts: Parts, body: B) -> Result<Response<Body
 where
     B: http_body::Body<Error: std::fmt::Display>,
 {
-    let accepted = Accepted::read(&parts.headers)?;
+    let takes = Accepted::read(&parts.headers)?;
     let (bytes, charge) = read::body(server, body).await?;
-    let Some(request) = admit(server, parts, &bytes)? else {
-        return Ok(with_status(StatusCode::ACCEPTED, Response::new(Body::empty())));
-    };
+    let message = Message::parse(&bytes);
+    if legacy::http::is_legacy(server, &parts, &message) {
+        return Box::pin(legacy::http::post(server, parts, (message, bytes, charge), takes)).await;
+    }
     drop(bytes);
-    let id = request.id.clone();
-    let mut exchange = Exchange::new(server.clone(), request, accepted.events);
+    let Some(request) = admit(server, parts, message?)? else { return Ok(accepted()) };
+    let exchange = Exchange::new(server.clone(), request, takes.events);
+    Ok(respond_with(server, exchange, takes, charge).await)
+}
 
-    // The first output decides the status. A handler that stays silent for long gets a stream,
-    // whose comments keep proxies from hanging up.
-    let first = if accepted.events {
-        server.0.runtime.within(server.0.limits.keep_alive, exchange.next()).await.flatten()
+/// The first output decides the status. A handler that stays silent for long gets a stream, whose
+/// comments keep proxies from hanging up.
+pub(crate) async fn respond_with(
+    server: &Server,
+    mut exchange: Exchange,
+    takes: Accepted,
+    charge: Charge,
+) -> Response<Body> {
+    let first = if takes.events {
+        server.0.runtime.within(server.0.limits.keep_alive, exchange.next()).await
     } else {
-        exchange.next().await
+        Some(exchange.next().await)
     };
-    Ok(match first {
-        Some(Output::Reply(Reply::Error(error)))
-            if accepted.json || status_of(&error) != StatusCode::OK =>
+    match first {
+        Some(Some(Output::Reply(id, Reply::Error(error))))
+            if takes.json || status_of(&error) != StatusCode::OK =>
         {
             Refusal { status: status_of(&error), id: Some(id), error }.into()
         }
-        Some(Output::Reply(reply)) if accepted.json => json(Body::reply(reply, &id, server)),
-        first => body::events(first, exchange, id, server.clone(), charge),
-    })
+        Some(Some(Output::Reply(id, reply))) if takes.json => json(Body::reply(reply, &id, server)),
+        Some(Some(Output::Written(reply))) if takes.json => json(Body::whole(reply)),
+        Some(None) => accepted(),
+        first => events(first.flatten(), exchange, server.clone(), charge),
+    }
 }
 
-/// Reads the body, and checks it against the headers. `None` for a notification, of which this
-/// revision has none that means anything over HTTP.
-fn admit(server: &Server, parts: Parts, bytes: &[u8]) -> Result<Option<Request>, Refusal> {
-    let bad = |id, error| Refusal { status: StatusCode::BAD_REQUEST, id, error };
-    let request =
-        match Message::parse(bytes).map_err(|rejection| bad(rejection.id, rejection.error))? {
-            Message::Request(request) => request,
-            Message::Notification(_) => return Ok(None),
-            Message::Response(_) => {
-                let advice = "This server sends no requests, so it takes no responses. \
+/// Checks a message against its headers. `None` for a notification, of which this revision has
+/// none that means anything over HTTP.
+fn admit(server: &Server, parts: Parts, message: Message) -> Result<Option<Request>, Refusal> {
+    let request = match message {
+        Message::Request(request) => request,
+        Message::Notification(_) => return Ok(None),
+        Message::Response(_) => {
+            let advice = "This server sends no requests, so it takes no responses. \
                           Answer a question by sending the request again with `inputResponses`.";
-                return Err(Refusal::new(StatusCode::BAD_REQUEST, advice));
-            }
-        };
+            return Err(Refusal::new(StatusCode::BAD_REQUEST, advice));
+        }
+    };
     match check_headers(server, &request, &parts.headers) {
         Ok(()) => Ok(Some(Request {
             headers: parts.headers,
             extensions: parts.extensions,
             ..request.into()
         })),
-        Err(error) => Err(bad(Some(request.id), Box::new(error))),
+        Err(error) => Err(Refusal::with_error(StatusCode::BAD_REQUEST, error).of(request.id)),
     }
 }
 
@@ -180,6 +194,10 @@ fn status_of(error: &RpcError) -> StatusCode {
     }
 }
 
+pub(crate) fn accepted() -> Response<Body> {
+    with_status(StatusCode::ACCEPTED, Response::new(Body::empty()))
+}
+
 fn json(body: Body) -> Response<Body> {
     let mut response = Response::new(body);
     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
@@ -199,12 +217,23 @@ pub(crate) struct Refusal {
 }
 
 impl Refusal {
-    fn new(status: StatusCode, advice: impl Into<String>) -> Self {
+    pub(crate) fn new(status: StatusCode, advice: impl Into<String>) -> Self {
         Self::with_error(status, RpcError::invalid_request(advice))
     }
 
-    fn with_error(status: StatusCode, error: RpcError) -> Self {
+    pub(crate) fn with_error(status: StatusCode, error: RpcError) -> Self {
         Self { status, id: None, error: Box::new(error) }
+    }
+
+    /// Names the request that is refused.
+    pub(crate) fn of(self, id: RequestId) -> Self {
+        Self { id: Some(id), ..self }
+    }
+}
+
+impl From<Rejection> for Refusal {
+    fn from(Rejection { id, error, .. }: Rejection) -> Self {
+        Self { status: StatusCode::BAD_REQUEST, id, error }
     }
 }
 

@@ -22,7 +22,7 @@ pub(crate) struct Budget(AtomicUsize);
 
 /// One request's part of the budget, given back when dropped.
 #[derive(Default)]
-pub(super) struct Charge(Option<(Arc<Budget>, usize)>);
+pub(crate) struct Charge(Option<(Arc<Budget>, usize)>);
 
 impl Charge {
     /// Bytes are charged as they arrive: a `Content-Length` alone costs its sender nothing.

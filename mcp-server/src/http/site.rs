@@ -7,11 +7,13 @@ use std::net::IpAddr;
 
 use http::header::{
     ACCESS_CONTROL_ALLOW_HEADERS, ACCESS_CONTROL_ALLOW_METHODS, ACCESS_CONTROL_ALLOW_ORIGIN,
-    ACCESS_CONTROL_MAX_AGE, ACCESS_CONTROL_REQUEST_HEADERS, ALLOW, HOST, ORIGIN, VARY,
+    ACCESS_CONTROL_EXPOSE_HEADERS, ACCESS_CONTROL_MAX_AGE, ACCESS_CONTROL_REQUEST_HEADERS, ALLOW,
+    HOST, ORIGIN, VARY,
 };
 use http::request::Parts;
 use http::{HeaderMap, HeaderValue, Response, StatusCode, Uri};
 use mcpbelt_core::excerpt;
+use mcpbelt_core::headers::SESSION_ID;
 
 use super::{Body, Refusal, with_status};
 use crate::settings::{ALLOWED_ORIGINS, PUBLIC_URL, TRUST_PROXY};
@@ -124,7 +126,7 @@ pub(super) fn preflight(asked: &HeaderMap) -> Response<Body> {
     let mut response = with_status(StatusCode::NO_CONTENT, Response::new(Body::empty()));
     let headers = response.headers_mut();
     headers.insert(ALLOW, HeaderValue::from_static("POST, OPTIONS"));
-    headers.insert(ACCESS_CONTROL_ALLOW_METHODS, HeaderValue::from_static("POST"));
+    headers.insert(ACCESS_CONTROL_ALLOW_METHODS, HeaderValue::from_static("POST, GET, DELETE"));
     headers.insert(ACCESS_CONTROL_MAX_AGE, HeaderValue::from_static("7200"));
     if let Some(names) = asked.get(ACCESS_CONTROL_REQUEST_HEADERS) {
         headers.insert(ACCESS_CONTROL_ALLOW_HEADERS, names.clone());
@@ -135,5 +137,6 @@ pub(super) fn preflight(asked: &HeaderMap) -> Response<Body> {
 /// Lets a page from an accepted origin read the response.
 pub(super) fn share_with(origin: HeaderValue, headers: &mut HeaderMap) {
     headers.insert(ACCESS_CONTROL_ALLOW_ORIGIN, origin);
+    headers.insert(ACCESS_CONTROL_EXPOSE_HEADERS, SESSION_ID.into());
     headers.insert(VARY, HeaderValue::from_static("Origin"));
 }

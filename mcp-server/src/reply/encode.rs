@@ -24,8 +24,9 @@ pub(crate) fn write_error(out: &mut Vec<u8>, id: Option<RequestId>, error: RpcEr
 }
 
 impl Reply {
-    /// Appends the JSON-RPC response, on one line.
-    pub(crate) fn write(self, out: &mut Vec<u8>, id: &RequestId, server: &Server) {
+    /// Appends the JSON-RPC response, on one line. Without a `server` it is the legacy era's, which
+    /// has no `resultType`, no name and no cache hints.
+    pub(crate) fn write(self, out: &mut Vec<u8>, id: &RequestId, server: Option<&Server>) {
         let result = match self {
             Self::Tool(result) if result.meta.is_none() && result.extra.is_empty() => {
                 return write_tool_result(out, &result, id, server);
@@ -41,7 +42,7 @@ impl Reply {
             Self::Task(task) => to_object(Outcome::<()>::Task(task)),
             Self::Result(result) => Ok(result),
         };
-        let result = result.map(|result| stamp(result, server));
+        let result = result.map(|result| server.into_iter().fold(result, stamp));
         let result = result.map_err(|error| RpcError::internal(error.to_string()));
         write_json(out, &Response { id: Some(id.clone()), result });
     }
@@ -54,44 +55,57 @@ fn stamp(mut result: JsonObject, server: &Server) -> JsonObject {
     if !meta.is_object() {
         *meta = json!({});
     }
-    meta[SERVER_INFO_KEY] = json!(server.0.info);
+    if meta[SERVER_INFO_KEY].is_null() {
+        meta[SERVER_INFO_KEY] = json!(server.0.info);
+    }
     result
 }
 
-fn open_result(out: &mut Vec<u8>, id: &RequestId, server: &Server) {
+fn open_result(out: &mut Vec<u8>, id: &RequestId, server: Option<&Server>) {
     out.extend(br#"{"jsonrpc":"2.0","id":"#);
     write_json(out, id);
-    out.extend(br#","result":{"resultType":"complete","_meta":"#);
-    out.extend(server.0.result_meta.as_bytes());
+    out.extend(br#","result":{"#);
+    if let Some(server) = server {
+        out.extend(br#""resultType":"complete","_meta":"#);
+        out.extend(server.0.result_meta.as_bytes());
+        out.push(b',');
+    }
 }
 
+/// Writes a field, with a comma after it.
 fn write_field(out: &mut Vec<u8>, name: &str, value: Option<impl Serialize>) {
     if let Some(value) = value {
-        out.push(b',');
         write_string(out, name);
         out.push(b':');
         write_json(out, &value);
+        out.push(b',');
     }
 }
 
 impl Listing {
     /// Writes all that comes before the items, so that HTTP can send those without copying them.
-    pub(crate) fn write_start(&self, out: &mut Vec<u8>, id: &RequestId, server: &Server) {
+    pub(crate) fn write_start(&self, out: &mut Vec<u8>, id: &RequestId, server: Option<&Server>) {
         open_result(out, id, server);
-        write_field(out, "ttlMs", Some(self.ttl));
-        write_field(out, "cacheScope", Some(self.scope));
+        write_field(out, "ttlMs", server.and(Some(self.ttl)));
+        write_field(out, "cacheScope", server.and(Some(self.scope)));
         write_field(out, "nextCursor", self.next_cursor.as_ref());
-        out.push(b',');
         write_string(out, self.field);
         out.extend(b":[");
     }
 }
 
-fn write_tool_result(out: &mut Vec<u8>, result: &CallToolResult, id: &RequestId, server: &Server) {
+fn write_tool_result(
+    out: &mut Vec<u8>,
+    result: &CallToolResult,
+    id: &RequestId,
+    server: Option<&Server>,
+) {
     let text_bytes: usize = result.content.iter().filter_map(Content::as_text).map(str::len).sum();
     out.reserve(text_bytes + 256);
     open_result(out, id, server);
-    out.extend(br#","content":["#);
+    write_field(out, "structuredContent", result.structured_content.as_ref());
+    write_field(out, "isError", result.is_error);
+    out.extend(br#""content":["#);
     for (index, block) in result.content.iter().enumerate() {
         if index > 0 {
             out.push(b',');
@@ -107,10 +121,7 @@ fn write_tool_result(out: &mut Vec<u8>, result: &CallToolResult, id: &RequestId,
             block => write_json(out, block),
         }
     }
-    out.push(b']');
-    write_field(out, "structuredContent", result.structured_content.as_ref());
-    write_field(out, "isError", result.is_error);
-    out.extend(b"}}");
+    out.extend(b"]}}");
 }
 
 /// serde_json looks at a string byte by byte. Looking at a chunk without stopping early lets the

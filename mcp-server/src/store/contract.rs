@@ -14,7 +14,7 @@ use futures_util::StreamExt;
 use futures_util::future::join_all;
 use mcpbelt_core::TaskStatus::{Completed, InputRequired, Working};
 
-use super::{Claim, Created, Filter, NewTask, Row, Store, TaskRecord, Update};
+use super::{Claim, Created, Filter, NewTask, Note, Row, Store, TaskRecord, Update};
 use crate::{Runtime, Tokio};
 
 const HOUR: Duration = Duration::from_hours(1);
@@ -40,6 +40,7 @@ pub async fn check(store: &dyn Store) {
     an_expired_task_is_gone_and_is_swept(fresh()).await;
     a_list_is_filtered_and_newest_first(fresh()).await;
     the_first_value_is_kept(fresh()).await;
+    a_note_replaces_its_like_and_lasts_for_its_ttl(fresh()).await;
     messages_reach_the_listeners_of_their_deployment(fresh()).await;
 }
 
@@ -275,6 +276,24 @@ async fn the_first_value_is_kept(it: Subject<'_>) {
     assert!(kept.len() == 1 && values.iter().any(|value| kept.contains(value)), "{kept:?}");
     assert!(kept.contains(&it.store.keep(&it.deployment, "later").await.unwrap()));
     assert_eq!(it.store.keep(&unique(), "another").await.unwrap(), "another");
+}
+
+async fn a_note_replaces_its_like_and_lasts_for_its_ttl(it: Subject<'_>) {
+    for (key, value, ttl) in [
+        ("kept", "old", MOMENT),
+        ("kept", "new", HOUR),
+        ("beside", "", HOUR),
+        ("brief", "gone", MOMENT),
+        ("removed", "gone", HOUR),
+        ("removed", "gone", Duration::ZERO),
+    ] {
+        let note = Note { subject: it.deployment.clone(), row: row(key, value), ttl };
+        it.store.note(&note).await.unwrap();
+    }
+    tokio::time::sleep(2 * MOMENT).await;
+    let notes = BTreeSet::from_iter(it.store.notes(&it.deployment).await.unwrap());
+    assert_eq!(notes, [row("beside", ""), row("kept", "new")].into());
+    assert_eq!(it.store.notes(&unique()).await.unwrap(), []);
 }
 
 async fn messages_reach_the_listeners_of_their_deployment(it: Subject<'_>) {

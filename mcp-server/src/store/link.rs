@@ -59,6 +59,10 @@ impl Link {
     pub(crate) fn is_open(&self) -> bool {
         self.open.initialized()
     }
+
+    pub(crate) fn get(&self) -> Option<&Open> {
+        self.open.get()
+    }
 }
 
 impl Source {

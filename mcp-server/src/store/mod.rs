@@ -20,7 +20,7 @@ pub use error::{StoreError, StoreErrorKind};
 use futures_util::Stream;
 pub(crate) use link::{Given, Link, Need, Open, Source};
 pub(crate) use location::Location;
-pub use records::{Claim, Created, Filter, NewTask, Row, TaskRecord, Transition, Update};
+pub use records::{Claim, Created, Filter, NewTask, Note, Row, TaskRecord, Transition, Update};
 
 pub use crate::tasks::{Inspection, Operator};
 
@@ -67,6 +67,13 @@ pub trait Store: Send + Sync + 'static {
 
     /// Keeps `value` under a name for good, unless there is one already. Returns the one kept.
     fn keep<'a>(&'a self, name: &'a str, value: &'a str) -> Pending<'a, String>;
+
+    /// Writes a note, in place of one with the same subject and key. A note that is past its `ttl`
+    /// is gone, and its room is the store's own to free.
+    fn note<'a>(&'a self, note: &'a Note) -> Pending<'a, ()>;
+
+    /// Reads the notes on a subject, in any order.
+    fn notes<'a>(&'a self, subject: &'a str) -> Pending<'a, Vec<Row>>;
 
     /// Sends a message of up to 4,000 bytes to those who listen to this deployment, on any replica.
     fn publish<'a>(&'a self, deployment: &'a str, message: &'a str) -> Pending<'a, ()>;

@@ -70,6 +70,18 @@ pub struct Row {
     pub value: String,
 }
 
+/// What a legacy client told one replica and another needs: an answer, say, or a subscription.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Note {
+    /// Up to 64 ASCII characters, which no other deployment uses.
+    pub subject: String,
+    /// Its key among the notes on that subject, and its value.
+    pub row: Row,
+    /// How long it is kept. Zero takes an earlier one away.
+    pub ttl: Duration,
+}
+
 /// A task to create. Its first fields become those of its [`TaskRecord`].
 #[derive(Debug, Clone)]
 #[non_exhaustive]

@@ -22,6 +22,10 @@ pub(crate) enum Change {
     Lease(String),
     /// A task has fallen due.
     Work,
+    /// A legacy session's notes on this subject.
+    Note(String),
+    /// A legacy session's call or stream in this process is to end. It is never told in vain.
+    Ending(String),
 }
 
 impl Change {
@@ -35,6 +39,8 @@ impl Change {
             Self::Task(id) => format!("task:{id}"),
             Self::Lease(id) => format!("lease:{id}"),
             Self::Work => "work".into(),
+            Self::Note(subject) => format!("note:{subject}"),
+            Self::Ending(subject) => format!("ending:{subject}"),
         }
     }
 }
@@ -78,13 +84,19 @@ impl Hub {
         self.outgoing.add(topic);
     }
 
-    pub(super) fn deliver(&self, topic: &str) {
-        lock(&self.topics).get(topic).into_iter().for_each(Audience::tell);
+    /// Tells this process alone, and returns whether anyone listened.
+    pub(crate) fn tell_here(&self, change: &Change) -> bool {
+        self.deliver(&change.topic())
+    }
+
+    pub(super) fn deliver(&self, topic: &str) -> bool {
+        lock(&self.topics).get(topic).map(Audience::tell).is_some()
     }
 
     /// For when changes may have been missed: to hear of one too many only costs a read.
     pub(super) fn deliver_everything(&self) {
-        lock(&self.topics).values().for_each(Audience::tell);
+        let may_be_missed = |it: &&Audience| !matches!(it.change, Change::Ending(_));
+        lock(&self.topics).values().filter(may_be_missed).for_each(Audience::tell);
     }
 
     pub(crate) fn join(&self, changes: impl IntoIterator<Item = Change>) -> Seat<'_> {

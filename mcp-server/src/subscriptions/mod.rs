@@ -84,7 +84,7 @@ fn notification(change: Change, meta: NotificationMeta) -> Option<Notification> 
         Change::Resource(uri) => {
             Notification::ResourceUpdated(ResourceUpdated::new(uri).meta(meta))
         }
-        Change::Task(_) | Change::Lease(_) | Change::Work => return None,
+        _ => return None,
     })
 }
 

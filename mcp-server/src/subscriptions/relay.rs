@@ -100,7 +100,7 @@ async fn receive(server: Server, open: Open, mut messages: Messages) {
             } else if version != Some(VERSION) || words.clone().any(|topic| topic == EVERYTHING) {
                 hub.deliver_everything();
             } else {
-                words.for_each(|topic| hub.deliver(topic));
+                words.for_each(|topic| _ = hub.deliver(topic));
             }
         }
         drop(messages);

@@ -56,7 +56,7 @@ async fn bad_requests_get_the_specified_error_and_the_next_is_served() {
         (edited(|it| it["id"] = json!(null)), 400, -32600, "`id`"),
         (edited(|it| it["id"] = json!(1.5)), 400, -32600, "`id`"),
         (http(&json!({"jsonrpc": "2.0", "id": 1, "result": {}})), 400, -32600, "inputResponses"),
-        (http(&initialize), 400, -32602, "2026-07-28"),
+        (http(&initialize), 400, -32602, "`protocolVersion`"),
         (edited(|it| it["params"]["_meta"] = json!({version: "2026-07-28"})), 400, -32602, "clientCapabilities"),
         (future(), 400, -32020, "MCP-Protocol-Version is `2026-07-28`"),
         (with_header(future(), "mcp-protocol-version", "2099-01-01"), 400, -32022, "Use 2026-07-28"),

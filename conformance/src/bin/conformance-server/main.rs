@@ -1,6 +1,7 @@
 //! The server that the official suite drives. Each scenario's description names what it needs.
 #![allow(deprecated, reason = "the suite also covers sampling, roots and logging")]
 
+mod legacy;
 mod media;
 mod prompts;
 mod questions;
@@ -14,5 +15,5 @@ use mcpbelt_server::{Error, Server};
 async fn main() -> Result<(), Error> {
     let server = Server::new("mcpbelt-conformance", env!("CARGO_PKG_VERSION")).logging();
     let server = tasks::add(questions::add(tools::add(server)?)?);
-    prompts::add(resources::add(server)).run().await
+    legacy::add(prompts::add(resources::add(server))).run().await
 }

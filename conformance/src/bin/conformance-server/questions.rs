@@ -57,7 +57,7 @@ async fn greet(_: Context, call: CallToolParams) -> Result<Outcome<CallToolResul
         .into())
 }
 
-fn conversation(question: &str, max_tokens: i64) -> CreateMessageParams {
+pub fn conversation(question: &str, max_tokens: i64) -> CreateMessageParams {
     CreateMessageParams::new([SamplingMessage::new(Role::User, question)], max_tokens)
 }
 

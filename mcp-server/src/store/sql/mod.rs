@@ -12,7 +12,8 @@ use std::time::Duration;
 use statement::{Cells, Engine, Statement, damaged};
 
 use super::{
-    Claim, Created, Filter, Messages, NewTask, Pending, Row, Store, StoreError, TaskRecord, Update,
+    Claim, Created, Filter, Messages, NewTask, Note, Pending, Row, Store, StoreError, TaskRecord,
+    Update,
 };
 
 /// The columns of a [`TaskRecord`] but its last, `detail`.
@@ -38,6 +39,10 @@ fn record(mut cells: Cells) -> Result<TaskRecord, StoreError> {
         progress: cells.text_or_null(),
         detail: cells.text_or_null(),
     })
+}
+
+fn row(mut cells: Cells) -> Result<Row, StoreError> {
+    Ok(Row { key: cells.text()?, value: cells.text()? })
 }
 
 fn records(rows: Vec<Cells>) -> Result<Vec<TaskRecord>, StoreError> {
@@ -108,7 +113,6 @@ impl<E: Engine> Store for Sql<E> {
              AND (SELECT expires FROM mcpbelt_tasks WHERE id = $1) > {now}"
         );
         let found = self.0.read(Statement::new(sql).text(id));
-        let row = |mut cells: Cells| Ok(Row { key: cells.text()?, value: cells.text()? });
         Box::pin(async move { found.await?.into_iter().map(row).collect() })
     }
 
@@ -201,6 +205,35 @@ impl<E: Engine> Store for Sql<E> {
             }
             kept.pop().ok_or_else(damaged)?.text()
         })
+    }
+
+    fn note<'a>(&'a self, Note { subject, row, ttl }: &'a Note) -> Pending<'a, ()> {
+        let (now, skip_locked) = (E::NOW, E::SKIP_LOCKED);
+        let write = Statement::new(format!(
+            "INSERT INTO mcpbelt_notes VALUES ($1, $2, $3, {now} + $4) ON CONFLICT (subject, key) \
+             DO UPDATE SET value = excluded.value, expires = excluded.expires RETURNING expires"
+        ));
+        let write = write.text(&**subject).text(&*row.key).text(&*row.value).millis(*ttl);
+        // Each note takes more than one old one with it, since a server without tasks never sweeps.
+        let prune = Statement::new(format!(
+            "WITH expired AS MATERIALIZED ( \
+                 SELECT subject, key FROM mcpbelt_notes WHERE expires <= {now} \
+                 ORDER BY expires LIMIT 8 {skip_locked} \
+             ) \
+             DELETE FROM mcpbelt_notes WHERE (subject, key) IN (SELECT * FROM expired) \
+             RETURNING expires"
+        ));
+        let (write, prune) = (self.0.write(write, &[]), self.0.write(prune, &[]));
+        Box::pin(async { tokio::try_join!(write, prune).map(drop) })
+    }
+
+    fn notes<'a>(&'a self, subject: &'a str) -> Pending<'a, Vec<Row>> {
+        let now = E::NOW;
+        let sql = format!(
+            "SELECT key, value FROM mcpbelt_notes WHERE subject = $1 AND expires + 0 > {now}"
+        );
+        let found = self.0.read(Statement::new(sql).text(subject));
+        Box::pin(async move { found.await?.into_iter().map(row).collect() })
     }
 
     fn publish<'a>(&'a self, deployment: &'a str, message: &'a str) -> Pending<'a, ()> {

@@ -34,6 +34,14 @@ const MIGRATIONS: &[&str] = &["
         PRIMARY KEY (task, key)
     );
     CREATE TABLE mcpbelt_kept (name TEXT PRIMARY KEY, value TEXT NOT NULL);
+    CREATE TABLE mcpbelt_notes (
+        subject TEXT NOT NULL,
+        key TEXT NOT NULL,
+        value TEXT NOT NULL,
+        expires BIGINT NOT NULL,
+        PRIMARY KEY (subject, key)
+    );
+    CREATE INDEX mcpbelt_notes_expires ON mcpbelt_notes (expires);
     CREATE TABLE mcpbelt_messages (
         id BIGINT PRIMARY KEY,
         sent BIGINT NOT NULL,

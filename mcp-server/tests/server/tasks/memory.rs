@@ -7,7 +7,7 @@ use std::time::SystemTime;
 
 use futures_util::stream;
 use mcpbelt_server::store::{
-    self, Claim, Created, Filter, Messages, NewTask, Pending, Row, Store, StoreError,
+    self, Claim, Created, Filter, Messages, NewTask, Note, Pending, Row, Store, StoreError,
     StoreErrorKind, TaskRecord, Update,
 };
 use tokio::sync::mpsc;
@@ -22,6 +22,7 @@ pub struct Tables {
     pub tasks: BTreeMap<String, TaskRecord>,
     pub journals: BTreeMap<String, BTreeMap<String, String>>,
     kept: BTreeMap<String, String>,
+    pub notes: BTreeMap<(String, String), (Row, SystemTime)>,
     listeners: Vec<(String, mpsc::UnboundedSender<String>)>,
     /// While it is set, every call fails with it.
     fault: Option<StoreErrorKind>,
@@ -163,6 +164,20 @@ impl Store for Memory {
 
     fn keep<'a>(&'a self, name: &'a str, value: &'a str) -> Pending<'a, String> {
         self.call(|tables| tables.kept.entry(name.into()).or_insert(value.into()).clone())
+    }
+
+    fn note<'a>(&'a self, Note { subject, row, ttl, .. }: &'a Note) -> Pending<'a, ()> {
+        self.call(|Tables { notes, .. }| {
+            notes.insert((subject.clone(), row.key.clone()), (row.clone(), now() + *ttl));
+            notes.retain(|_, (_, expires)| *expires > now());
+        })
+    }
+
+    fn notes<'a>(&'a self, subject: &'a str) -> Pending<'a, Vec<Row>> {
+        self.call(|Tables { notes, .. }| {
+            let ours = notes.iter().filter(|((theirs, _), _)| theirs == subject);
+            ours.filter(|(_, (_, expires))| *expires > now()).map(|(_, it)| it.0.clone()).collect()
+        })
     }
 
     fn publish<'a>(&'a self, deployment: &'a str, message: &'a str) -> Pending<'a, ()> {

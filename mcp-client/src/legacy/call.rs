@@ -1,0 +1,254 @@
+//! One request to a legacy server. When the server asks something, the request is parked, and its
+//! caller gets the `input_required` that a modern server would have sent.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use futures_util::{StreamExt, stream};
+use http::HeaderMap;
+use mcpbelt_core::legacy::{RESOURCE_NOT_FOUND, VISIT_REQUIRED};
+use mcpbelt_core::{
+    ErrorCode, InputRequest, InputRequired, JsonObject, LogLevel, Message, Notification, Outcome,
+    Request, RequestId, Response, RpcError, UrlElicitation, from_value, may_require_input,
+    to_object,
+};
+use serde_json::{Value, json};
+use tokio::task::AbortHandle;
+
+use super::inbox::{QUESTION, Seat};
+use super::{Legacy, Session, result};
+use crate::transport::{Incoming, Listener};
+use crate::{Error, lock};
+
+/// A request in flight. Dropping it cancels the request.
+struct Open {
+    session: Arc<Session>,
+    id: RequestId,
+    incoming: Incoming,
+    /// What seems to be about this request, although it came another way.
+    seat: Seat,
+    may_ask: bool,
+    level: Option<LogLevel>,
+    questions: u32,
+    /// The server's id for the question that is out.
+    unanswered: Option<RequestId>,
+}
+
+enum Step {
+    Notification(Notification),
+    Question(InputRequest),
+    Result(JsonObject),
+}
+
+pub(super) struct Parked {
+    waiting: Waiting,
+    _expiry: AbortOnDrop,
+}
+
+enum Waiting {
+    ForAnswer(Box<Open>),
+    /// The server has refused the request until the user has visited some pages.
+    ForVisits(RpcError),
+}
+
+pub(super) struct AbortOnDrop(pub(super) AbortHandle);
+
+impl Drop for AbortOnDrop {
+    fn drop(&mut self) {
+        self.0.abort();
+    }
+}
+
+impl Legacy {
+    pub(super) async fn call(
+        self,
+        mut request: Request,
+        headers: HeaderMap,
+    ) -> Result<Incoming, Error> {
+        let mut take = |name| request.params.remove(name).unwrap_or_default();
+        let (state, answers) = (take("requestState"), take("inputResponses"));
+        match state.as_str().map(|state| self.unpark(state)).transpose()? {
+            Some(Waiting::ForAnswer(mut open)) => {
+                open.answer(answers).await?;
+                let first = open.next().await;
+                return Ok(self.messages(*open, first));
+            }
+            Some(Waiting::ForVisits(refusal)) => {
+                let mut answers = answers.as_object().into_iter().flat_map(JsonObject::values);
+                if answers.any(|answer| answer["action"] != "accept") {
+                    return Err(Error::rpc(refusal));
+                }
+            }
+            None => {}
+        }
+        let meta = &mut *request.meta;
+        (meta.protocol_version, meta.client_capabilities, meta.client_info) = Default::default();
+        let level = meta.log_level.take();
+        let (edge, request, headers) = (&self, &request, &headers);
+        let (open, first) = self
+            .in_session(|session| async move {
+                edge.lower_level(&session, level).await;
+                let mut open = Open::new(session, request, headers, level);
+                match open.next().await {
+                    Err(error) if super::http::is_expiry(&error) => Err(error),
+                    first => Ok((open, first)),
+                }
+            })
+            .await?;
+        Ok(self.messages(open, first))
+    }
+
+    /// A session has one level, so it is set for the most curious call and filtered for the rest.
+    async fn lower_level(&self, session: &Session, wanted: Option<LogLevel>) {
+        let Some(wanted) = wanted.filter(|_| session.server.capabilities.logging.is_some()) else {
+            return;
+        };
+        let mut level = session.level.lock().await;
+        let params = JsonObject::from_iter([("level".into(), json!(wanted))]);
+        if level.is_none_or(|level| wanted < level)
+            && self.ask(&*session.channel, "logging/setLevel", params).await.is_ok()
+        {
+            *level = Some(wanted);
+        }
+    }
+
+    /// The rest of a round, as a modern server would send it.
+    fn messages(self, open: Open, first: Result<Step, Error>) -> Incoming {
+        let messages = stream::unfold(Some((self, open, Some(first))), async |held| {
+            let (edge, mut open, first) = held?;
+            let (id, step) = match first {
+                Some(first) => (open.id.clone(), first),
+                None => (open.id.clone(), open.next().await),
+            };
+            let last = match step {
+                Ok(Step::Notification(it)) => {
+                    return Some((Ok(Message::Notification(it)), Some((edge, open, None))));
+                }
+                Ok(Step::Result(complete)) => Ok(complete),
+                Ok(Step::Question(question)) => {
+                    let questions = [(key(open.questions), question)].into();
+                    Ok(edge.park(Waiting::ForAnswer(Box::new(open)), questions))
+                }
+                Err(Error::Rpc { error, status }) => match pages(&error) {
+                    Some(pages) if open.may_ask && edge.can_answer(&pages) => {
+                        Ok(edge.park(Waiting::ForVisits(*error), pages))
+                    }
+                    _ if error.code == RESOURCE_NOT_FOUND && open.seat.reads_resource => {
+                        let mut error = error;
+                        error.code = ErrorCode::INVALID_PARAMS;
+                        Err(Error::Rpc { error, status })
+                    }
+                    _ => Err(Error::Rpc { error, status }),
+                },
+                Err(error) => Err(error),
+            };
+            Some((last.map(|last| result(id, last)), None))
+        });
+        messages.boxed()
+    }
+
+    fn can_answer(&self, questions: &BTreeMap<String, InputRequest>) -> bool {
+        let declared = self.0.hello.capabilities.clone().unwrap_or_default();
+        questions.values().all(|question| declared.missing_for(question).is_none())
+    }
+
+    fn park(&self, waiting: Waiting, questions: BTreeMap<String, InputRequest>) -> JsonObject {
+        let number = self.0.next_id.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
+        let state = format!("parked-{number}");
+        let (edge, key, limit) = (Arc::downgrade(&self.0), state.clone(), self.0.limits.parked);
+        let expiry = tokio::spawn(async move {
+            tokio::time::sleep(limit).await;
+            let _call = edge.upgrade().and_then(|edge| lock(&edge.parked).remove(&key));
+        });
+        let parked = Parked { waiting, _expiry: AbortOnDrop(expiry.abort_handle()) };
+        lock(&self.0.parked).insert(state.clone(), parked);
+        let asked = InputRequired::new().input_requests(questions).request_state(state);
+        to_object(Outcome::<()>::from(asked)).unwrap_or_default()
+    }
+
+    fn unpark(&self, state: &str) -> Result<Waiting, Error> {
+        let parked = lock(&self.0.parked).remove(state);
+        parked.map(|parked| parked.waiting).ok_or_else(|| {
+            Error::rpc(RpcError::invalid_params(
+                "The call that asked has ended: it was answered already, waited for longer than \
+                 the client's limit `parked`, or was made by another client. Start over.",
+            ))
+        })
+    }
+}
+
+/// The questions of this era have no names, so they are numbered within their call.
+fn key(number: u32) -> String {
+    if number == 1 { QUESTION.into() } else { format!("{QUESTION}-{number}") }
+}
+
+fn pages(refusal: &RpcError) -> Option<BTreeMap<String, InputRequest>> {
+    let data = refusal.data.as_ref().filter(|_| refusal.code == VISIT_REQUIRED)?;
+    let mut pages: Vec<UrlElicitation> = from_value(data["elicitations"].clone()).ok()?;
+    pages.iter_mut().for_each(|page| _ = page.extra.remove("mode"));
+    let pages: BTreeMap<_, _> = (1..).map(key).zip(pages.into_iter().map(Into::into)).collect();
+    (!pages.is_empty()).then_some(pages)
+}
+
+impl Open {
+    fn new(
+        session: Arc<Session>,
+        request: &Request,
+        headers: &HeaderMap,
+        level: Option<LogLevel>,
+    ) -> Self {
+        let seat = session.inbox.seat(request, level.is_some());
+        let incoming = session.channel.send(request, headers);
+        let (id, may_ask) = (request.id.clone(), may_require_input(&request.method));
+        Self { session, id, incoming, seat, may_ask, level, questions: 0, unanswered: None }
+    }
+
+    #[expect(deprecated, reason = "logging is deprecated, but has to work")]
+    async fn next(&mut self) -> Result<Step, Error> {
+        loop {
+            let message = tokio::select! {
+                biased;
+                Some(message) = self.seat.messages.recv() => message,
+                message = self.incoming.next() => {
+                    message.ok_or_else(|| Error::cut_short(&self.seat.method))??
+                }
+            };
+            let inbox = &self.session.inbox;
+            match message {
+                Message::Response(it) => return it.result.map(Step::Result).map_err(Error::rpc),
+                Message::Notification(Notification::Log(log)) => {
+                    if self.level.is_some_and(|least| log.level >= least) {
+                        return Ok(Step::Notification(Notification::Log(log)));
+                    }
+                }
+                Message::Notification(progress @ Notification::Progress(_)) => {
+                    return Ok(Step::Notification(progress));
+                }
+                Message::Request(request) => match inbox.question(&request) {
+                    Ok(question) if self.may_ask => {
+                        (self.questions, self.unanswered) = (self.questions + 1, Some(request.id));
+                        return Ok(Step::Question(question));
+                    }
+                    _ => inbox.answer_alone(request),
+                },
+                change => inbox.hear(change),
+            }
+        }
+    }
+
+    async fn answer(&mut self, mut answers: Value) -> Result<(), Error> {
+        let Value::Object(answer) = answers[key(self.questions)].take() else {
+            return Err(Error::Invalid(format!("`{}` has no answer", key(self.questions))));
+        };
+        let answer = Response { id: self.unanswered.take(), result: Ok(answer) };
+        self.session.channel.tell(&Message::Response(answer)).await
+    }
+}
+
+impl Drop for Open {
+    fn drop(&mut self) {
+        if let Some(id) = self.unanswered.take() {
+            self.session.inbox.refuse(id, RpcError::internal("The call was cancelled."));
+        }
+    }
+}

@@ -1,0 +1,224 @@
+//! The legacy edge: servers that expect `initialize` (2024-11-05 to 2025-11-25).
+//!
+//! [`Legacy`] is a wire that looks modern from above. A request from the server becomes an
+//! `input_required` result, its notifications become a subscription, and a session that has ended
+//! is begun again. So nothing above this module knows the era.
+
+mod call;
+mod changes;
+mod detect;
+pub(crate) mod http;
+mod inbox;
+mod sse;
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+pub use detect::Era;
+pub(crate) use detect::detect;
+use futures_util::future::BoxFuture;
+use futures_util::{StreamExt, TryFutureExt, stream};
+use inbox::{Inbox, Stopwatch};
+use mcpbelt_core::legacy::{INITIALIZED, InitializeParams, InitializeResult, Revision};
+use mcpbelt_core::{
+    DiscoverParams, DiscoverResult, JsonObject, ListenParams, LogLevel, Message, Method,
+    Notification, Request, RequestId, Response, ResultMeta, TASKS_EXTENSION, excerpt, from_object,
+    to_object,
+};
+use tokio::time::timeout;
+
+use crate::answers::Answerers;
+use crate::client::Connection;
+use crate::transport::{Channel, Endpoint, Incoming, Listener, Wire};
+use crate::{Error, Limits};
+
+/// How long a new session waits for the stream on which some servers ask their questions.
+const STREAM_PATIENCE: Duration = Duration::from_millis(250);
+
+#[derive(Clone)]
+pub(crate) struct Legacy(Arc<Shared>);
+
+struct Shared {
+    wire: Arc<dyn Wire>,
+    hello: InitializeParams,
+    answerers: Answerers,
+    limits: Limits,
+    next_id: Arc<AtomicU64>,
+    over_sse: AtomicBool,
+    session: tokio::sync::Mutex<Option<Arc<Session>>>,
+    /// The calls that wait for an answer, by their `requestState`.
+    parked: Mutex<HashMap<String, call::Parked>>,
+    asking: Arc<Stopwatch>,
+}
+
+struct Session {
+    channel: Arc<dyn Channel>,
+    inbox: Arc<Inbox>,
+    server: DiscoverResult,
+    /// The most talkative level that any call has asked for.
+    level: tokio::sync::Mutex<Option<LogLevel>>,
+    /// How many subscriptions name each resource.
+    subscribed: tokio::sync::Mutex<HashMap<String, usize>>,
+}
+
+impl Legacy {
+    /// Takes the place of a modern connection's wire.
+    pub(crate) fn new(modern: &Connection, revision: Revision) -> Self {
+        let mut capabilities = modern.meta.client_capabilities.clone().unwrap_or_default();
+        capabilities.extensions.iter_mut().for_each(|all| _ = all.remove(TASKS_EXTENSION));
+        capabilities.extensions.take_if(|all| all.is_empty());
+        let mut hello = InitializeParams::new(revision.name()).capabilities(capabilities);
+        hello.client_info.clone_from(&modern.meta.client_info);
+        Self(Arc::new(Shared {
+            wire: modern.wire.clone(),
+            hello,
+            answerers: modern.answerers.clone(),
+            limits: modern.limits.clone(),
+            next_id: modern.next_id.clone(),
+            over_sse: false.into(),
+            session: None.into(),
+            parked: Mutex::default(),
+            asking: Arc::default(),
+        }))
+    }
+
+    /// The session, which is begun if there is none or it has ended.
+    async fn session(&self) -> Result<Arc<Session>, Error> {
+        let mut current = self.0.session.lock().await;
+        if let Some(session) = current.as_ref().filter(|session| !session.channel.is_over()) {
+            return Ok(session.clone());
+        }
+        let (method, after) = (InitializeParams::NAME.into(), self.0.limits.silence);
+        let begun = timeout(after, self.begin()).await;
+        Ok(current.insert(Arc::new(begun.map_err(|_| Error::Timeout { method, after })??)).clone())
+    }
+
+    /// Does `work`, and once more if the server refuses it because it has forgotten the session.
+    async fn in_session<T, F: Future<Output = Result<T, Error>>>(
+        &self,
+        work: impl Fn(Arc<Session>) -> F,
+    ) -> Result<T, Error> {
+        let session = self.session().await?;
+        match work(session.clone()).await {
+            Err(error) if session.channel.is_over() && http::is_expiry(&error) => {
+                work(self.session().await?).await
+            }
+            outcome => outcome,
+        }
+    }
+
+    async fn begin(&self) -> Result<Session, Error> {
+        let Shared { wire, over_sse, limits, .. } = &*self.0;
+        let inbox = Inbox::new(&self.0);
+        let listener = || inbox.clone() as Arc<dyn Listener>;
+        let open_sse = |endpoint| sse::open(endpoint, listener(), limits);
+        if let Some(endpoint) = wire.endpoint().filter(|_| over_sse.load(Ordering::Relaxed)) {
+            return self.greet(open_sse(endpoint).await?, &inbox).await;
+        }
+        match (self.greet(wire.channel(listener())?, &inbox).await, wire.endpoint()) {
+            (Err(refusal), Some(endpoint)) if sse::may_explain(&refusal) => {
+                let channel = open_sse(endpoint).await.map_err(|_| refusal)?;
+                over_sse.store(true, Ordering::Relaxed);
+                self.greet(channel, &inbox).await
+            }
+            (session, _) => session,
+        }
+    }
+
+    async fn greet(&self, channel: Arc<dyn Channel>, inbox: &Arc<Inbox>) -> Result<Session, Error> {
+        inbox.answer_on(&channel);
+        let hello = to_object(&self.0.hello).map_err(|error| Error::Invalid(error.to_string()))?;
+        let result = self.ask(&*channel, InitializeParams::NAME, hello).await?;
+        let result: InitializeResult = from_object(result).map_err(|error| {
+            Error::protocol(format_args!("the result of `initialize` is invalid: {error}"))
+        })?;
+        let revision = Revision::named(&result.protocol_version).ok_or_else(|| {
+            let named = excerpt(&result.protocol_version, 40);
+            Error::protocol(format_args!("it speaks MCP `{named}`, which this client does not"))
+        })?;
+        channel.agree(revision);
+        let initialized =
+            Notification::Other { method: INITIALIZED.into(), params: JsonObject::new() };
+        channel.tell(&Message::Notification(initialized)).await?;
+        if self.0.answerers.has_any() {
+            let _ = timeout(STREAM_PATIENCE, channel.listen()).await;
+        }
+
+        let offered = result.capabilities.unwrap_or_default();
+        let mut server = DiscoverResult::new([result.protocol_version], offered);
+        server.instructions = result.instructions;
+        server.meta = result.server_info.map(|info| ResultMeta::new().server_info(info));
+        let (level, subscribed) = Default::default();
+        Ok(Session { channel, inbox: inbox.clone(), server, level, subscribed })
+    }
+
+    /// A request of the edge's own.
+    async fn ask(
+        &self,
+        channel: &dyn Channel,
+        method: &str,
+        params: JsonObject,
+    ) -> Result<JsonObject, Error> {
+        let id = self.0.next_id.fetch_add(1, Ordering::Relaxed).into();
+        let request = Request { id, method: method.into(), meta: Box::default(), params };
+        let mut incoming = channel.send(&request, &Default::default());
+        while let Some(message) = incoming.next().await {
+            if let Message::Response(response) = message? {
+                return response.result.map_err(Error::rpc);
+            }
+        }
+        Err(Error::cut_short(method))
+    }
+
+    async fn describe(self, id: RequestId) -> Result<Incoming, Error> {
+        let server = to_object(&self.session().await?.server).unwrap_or_default();
+        Ok(stream::iter([Ok(result(id, server))]).boxed())
+    }
+}
+
+fn result(id: RequestId, result: JsonObject) -> Message {
+    Message::Response(Response { id: Some(id), result: Ok(result) })
+}
+
+impl Wire for Legacy {
+    fn send(&self, request: &Request, headers: &::http::HeaderMap) -> Incoming {
+        let (edge, request) = (self.clone(), request.clone());
+        let incoming: BoxFuture<_> = match request.method.as_str() {
+            DiscoverParams::NAME => Box::pin(edge.describe(request.id)),
+            ListenParams::NAME => Box::pin(edge.listen(request)),
+            _ => Box::pin(edge.call(request, headers.clone())),
+        };
+        incoming.try_flatten_stream().boxed()
+    }
+
+    fn channel(&self, listener: Arc<dyn Listener>) -> Result<Arc<dyn Channel>, Error> {
+        self.0.wire.channel(listener)
+    }
+
+    /// Nothing is mirrored into headers in this era.
+    fn endpoint(&self) -> Option<&Endpoint> {
+        None
+    }
+
+    fn abandon(&self, state: &str) {
+        let _call = crate::lock(&self.0.parked).remove(state);
+    }
+
+    fn time_asking(&self) -> Duration {
+        self.0.asking.total()
+    }
+
+    fn close(&self) -> BoxFuture<'_, ()> {
+        Box::pin(async {
+            drop(std::mem::take(&mut *crate::lock(&self.0.parked)));
+            // Held, the lock means that a session is only just beginning.
+            let session = self.0.session.try_lock().ok().and_then(|mut session| session.take());
+            if let Some(session) = session {
+                session.channel.close().await;
+            }
+            self.0.wire.close().await;
+        })
+    }
+}

@@ -1,0 +1,106 @@
+//! HTTP+SSE, the transport of 2024-11-05: all that the server says comes on one stream, whose first
+//! event names the address to POST to.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use futures_util::{StreamExt, TryStreamExt, stream};
+use http::{HeaderMap, Method};
+use mcpbelt_core::{Message, Request};
+use tokio::time::timeout;
+
+use super::call::AbortOnDrop;
+use crate::transport::multiplex::Multiplex;
+use crate::transport::{Channel, Endpoint, Incoming, Listener, events};
+use crate::{Error, Limits};
+
+/// How long a server that is only suspected of having this transport gets to show it.
+const ENDPOINT_PATIENCE: Duration = Duration::from_secs(10);
+
+/// Some servers answer a POST only when its request is done, so they are not sent one by one.
+const POSTS_AT_ONCE: usize = 256;
+
+struct Sse {
+    line: Arc<Multiplex>,
+    pump: AbortOnDrop,
+}
+
+/// Whether a refusal of `initialize` is what a server with this transport would send.
+pub(super) fn may_explain(refusal: &Error) -> bool {
+    refusal.status().is_some_and(|status| matches!(status.as_u16(), 400 | 404 | 405))
+}
+
+pub(super) async fn open(
+    endpoint: &Endpoint,
+    listener: Arc<dyn Listener>,
+    limits: &Limits,
+) -> Result<Arc<dyn Channel>, Error> {
+    let begun = timeout(ENDPOINT_PATIENCE, async {
+        let reply = endpoint.request(Method::GET, None, HeaderMap::new(), Vec::new()).await?;
+        if !reply.is_stream() {
+            return reply.accepted().await.map(|()| None);
+        }
+        let mut events = reply.events();
+        while let Some(event) = events.try_next().await? {
+            if event.event.as_deref() == Some("endpoint") {
+                return Ok(event.data.map(|target| (target, events)));
+            }
+        }
+        Ok(None)
+    });
+    let begun = begun.await.unwrap_or(Ok(None))?;
+    let (target, mut events) = begun.ok_or_else(|| Error::protocol("it names no endpoint"))?;
+
+    let (line, mut unwritten) = Multiplex::new(limits.queued_notifications);
+    line.set_listener(listener);
+    let (endpoint, shared) = (endpoint.clone(), line.clone());
+    let pump = tokio::spawn(async move {
+        let (line, endpoint, target) = (&shared, &endpoint, Some(target.trim()));
+        let write = stream::poll_fn(|cx| unwritten.poll_recv(cx)).map(|mut outgoing| async move {
+            let Some(body) = line.take(&mut outgoing) else { return };
+            let posted = async {
+                endpoint
+                    .request(Method::POST, target, HeaderMap::new(), body)
+                    .await?
+                    .accepted()
+                    .await
+            };
+            line.written(outgoing, posted.await);
+        });
+        let read = async {
+            while let Some(event) = events.try_next().await? {
+                events::data(&event).into_iter().for_each(|data| _ = line.receive(data));
+            }
+            Ok::<_, Error>(())
+        };
+        let ended = tokio::select! {
+            ended = read => ended,
+            () = write.for_each_concurrent(POSTS_AT_ONCE, std::convert::identity) => Ok(()),
+        };
+        let cause = ended.err().map(|error| format!(": {error}")).unwrap_or_default();
+        line.fail_all(&format!("the server's stream has ended{cause}"));
+    });
+    Ok(Arc::new(Sse { line, pump: AbortOnDrop(pump.abort_handle()) }))
+}
+
+impl Channel for Sse {
+    fn send(&self, request: &Request, _: &HeaderMap) -> Incoming {
+        self.line.send(request)
+    }
+
+    fn tell(&self, message: &Message) -> BoxFuture<'_, Result<(), Error>> {
+        self.line.tell(message)
+    }
+
+    fn is_over(&self) -> bool {
+        self.line.end().is_some()
+    }
+
+    fn close(&self) -> BoxFuture<'_, ()> {
+        Box::pin(async {
+            self.pump.0.abort();
+            self.line.fail_all("the client is closed");
+        })
+    }
+}

@@ -1,0 +1,139 @@
+//! Reading the body of an HTTP reply: one document, or server-sent events.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use bytes::Bytes;
+use futures_util::stream::BoxStream;
+use futures_util::{StreamExt, TryStreamExt};
+use http::header::{CONTENT_TYPE, LOCATION};
+use http::{HeaderName, StatusCode};
+use http_body_util::combinators::UnsyncBoxBody;
+use http_body_util::{BodyExt, LengthLimitError, Limited};
+use mcpbelt_core::{ErrorCode, Message, RequestId, Response, excerpt};
+use sse_stream::{Sse, SseByteStream};
+
+use super::parse_all;
+use crate::{BoxError, Error};
+
+pub(crate) type Body = UnsyncBoxBody<Bytes, BoxError>;
+pub(crate) type Events = BoxStream<'static, Result<Sse, Error>>;
+
+/// A reply whose body has not been read yet.
+pub(crate) struct Reply {
+    pub(crate) head: http::response::Parts,
+    pub(super) body: Body,
+    /// The size of one message.
+    pub(super) limit: usize,
+}
+
+impl Reply {
+    pub(crate) fn header(&self, name: HeaderName) -> Option<&str> {
+        self.head.headers.get(name)?.to_str().ok()
+    }
+
+    fn media_type(&self) -> String {
+        self.header(CONTENT_TYPE).unwrap_or("no content type").to_ascii_lowercase()
+    }
+
+    pub(crate) fn is_stream(&self) -> bool {
+        self.head.status.is_success() && self.media_type().starts_with("text/event-stream")
+    }
+
+    /// Reads the reply to a message that has no response.
+    pub(crate) async fn accepted(self) -> Result<(), Error> {
+        if self.head.status.is_success() { Ok(()) } else { self.whole(None).await.map(drop) }
+    }
+
+    /// Reads a reply that is no stream as the response to `id`.
+    pub(crate) async fn whole(self, id: Option<&RequestId>) -> Result<Message, Error> {
+        let (status, media_type, limit) = (self.head.status, self.media_type(), self.limit);
+        // What follows the path may be a secret.
+        let target = self.header(LOCATION).and_then(|to| to.split(['?', '#']).next());
+        let moved = target.map(|to| format!("it has moved to {}", excerpt(to, 200)));
+        let body: Body = Limited::new(self.body, limit).boxed_unsync();
+        let bytes = body.collect().await.map_err(|error| broken(error, limit))?.to_bytes();
+        let text = || excerpt(String::from_utf8_lossy(&bytes).trim(), 300).into_owned();
+        match parse_all(&bytes).last().unwrap_or_else(|| Message::parse(&bytes)) {
+            // A refusal counts whatever its id: servers make one up for a request that they did not read.
+            Ok(Message::Response(it)) if it.result.is_err() || it.id.as_ref() == id => {
+                with_status(it, status)
+            }
+            _ if !status.is_success() => {
+                Err(Error::Http { status, body: moved.unwrap_or_else(text) })
+            }
+            Ok(_) => Err(Error::protocol("its reply is not the response to the request")),
+            Err(why) => Err(Error::protocol(format_args!(
+                "its reply ({status}, {media_type}) is not MCP. {}. It begins: {}",
+                why.error.message,
+                text()
+            ))),
+        }
+    }
+
+    pub(crate) fn events(self) -> Events {
+        // The parser would buffer an event without end, so the bytes since the last one are counted.
+        let (unparsed, limit) = (Arc::new(AtomicUsize::new(0)), self.limit);
+        let counter = unparsed.clone();
+        let chunks = self.body.into_data_stream().map(move |chunk| {
+            let chunk = chunk.map_err(|error| broken(error, limit))?;
+            match counter.fetch_add(chunk.len(), Ordering::Relaxed) + chunk.len() {
+                bytes if bytes > limit => Err(too_large(limit)),
+                _ => Ok(chunk),
+            }
+        });
+        let events = SseByteStream::new(chunks).map_err(|error| match error {
+            sse_stream::Error::Body(error) => {
+                error.downcast().map_or_else(Error::protocol, |ours| *ours)
+            }
+            error => Error::protocol(error),
+        });
+        events.inspect_ok(move |_| unparsed.store(0, Ordering::Relaxed)).boxed()
+    }
+}
+
+/// The data of an event that is meant to be a message.
+pub(crate) fn data(event: &Sse) -> Option<&[u8]> {
+    let is_message = event.event.as_deref().is_none_or(|name| matches!(name, "" | "message"));
+    event.data.as_deref().filter(|data| is_message && !data.trim().is_empty()).map(str::as_bytes)
+}
+
+/// The messages in an event on the stream of the request `id`, but for responses to others.
+pub(crate) fn messages(event: &Sse, id: &RequestId) -> Vec<Result<Message, Error>> {
+    if event.event.as_deref() == Some("endpoint") {
+        let body = "it has the old HTTP+SSE transport".into();
+        return vec![Err(Error::Http { status: StatusCode::METHOD_NOT_ALLOWED, body })];
+    }
+    let read = |message| match message {
+        Ok(Message::Response(other)) if other.id.as_ref().is_some_and(|of| of != id) => None,
+        Ok(Message::Response(response)) => Some(with_status(response, StatusCode::OK)),
+        Ok(message) => Some(Ok(message)),
+        // A notification that cannot be read is no reason to lose the result.
+        Err::<_, mcpbelt_core::Rejection>(why)
+            if why.id.is_none() && why.error.code == ErrorCode::INVALID_PARAMS =>
+        {
+            tracing::warn!("a notification was skipped: {why}");
+            None
+        }
+        Err(why) => Some(Err(Error::protocol(&why.error.message))),
+    };
+    data(event).into_iter().flat_map(parse_all).filter_map(read).collect()
+}
+
+fn with_status(response: Response, status: StatusCode) -> Result<Message, Error> {
+    match response.result {
+        Ok(_) => Ok(Message::Response(response)),
+        Err(error) => Err(Error::Rpc { error: Box::new(error), status: Some(status) }),
+    }
+}
+
+fn broken(error: BoxError, limit: usize) -> Error {
+    if error.is::<LengthLimitError>() {
+        return too_large(limit);
+    }
+    Error::connection("the server's reply broke off", &*error)
+}
+
+fn too_large(limit: usize) -> Error {
+    Error::Limit { name: "message_bytes", value: limit }
+}

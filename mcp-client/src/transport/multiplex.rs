@@ -1,0 +1,193 @@
+//! Many requests on one line in each direction: a child's pipes, or the old HTTP+SSE transport.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use futures_util::future::BoxFuture;
+use futures_util::{StreamExt, stream};
+use mcpbelt_core::{Cancelled, Message, Notification, Request, RequestId};
+use tokio::sync::{mpsc, oneshot};
+
+use super::{Incoming, Listener, encode, is_cancellable, parse_all};
+use crate::{Error, lock};
+
+pub(crate) struct Multiplex {
+    /// The requests that wait for a reply, or why there will be no more.
+    calls: Mutex<Result<HashMap<RequestId, Call>, String>>,
+    room: usize,
+    outgoing: mpsc::UnboundedSender<Outgoing>,
+    listener: Mutex<Option<Arc<dyn Listener>>>,
+}
+
+struct Call {
+    messages: mpsc::Sender<Result<Message, Error>>,
+    wants_logs: bool,
+    is_cancellable: bool,
+    /// The request, until it is written. One that is cancelled before that is never sent.
+    unsent: Option<Vec<u8>>,
+}
+
+/// What is to be written to the server.
+pub(crate) enum Outgoing {
+    Request(RequestId),
+    /// A message that gets no reply, and who waits until it is written.
+    Other(Vec<u8>, Option<oneshot::Sender<Result<(), Error>>>),
+}
+
+impl Multiplex {
+    /// `room` is how many notifications may wait for each request.
+    pub(crate) fn new(room: usize) -> (Arc<Self>, mpsc::UnboundedReceiver<Outgoing>) {
+        let (outgoing, unwritten) = mpsc::unbounded_channel();
+        let (calls, listener) = (Mutex::new(Ok(HashMap::new())), Mutex::default());
+        (Arc::new(Self { calls, room, outgoing, listener }), unwritten)
+    }
+
+    pub(crate) fn set_listener(&self, listener: Arc<dyn Listener>) {
+        *lock(&self.listener) = Some(listener);
+    }
+
+    /// Why nothing can be sent any more, if that is so.
+    pub(crate) fn end(&self) -> Option<String> {
+        lock(&self.calls).as_ref().err().cloned()
+    }
+
+    pub(crate) fn send(self: &Arc<Self>, request: &Request) -> Incoming {
+        // One place more than the limit, so that the last message always fits.
+        let (messages, mut received) = mpsc::channel(self.room.clamp(1, 1 << 24) + 1);
+        let call = Call {
+            messages,
+            wants_logs: request.meta.log_level.is_some(),
+            is_cancellable: is_cancellable(request),
+            unsent: Some(encode(request)),
+        };
+        match &mut *lock(&self.calls) {
+            Ok(calls) => calls.insert(request.id.clone(), call),
+            Err(gone) => return stream::iter([Err(Error::Connection(gone.clone()))]).boxed(),
+        };
+        let _ = self.outgoing.send(Outgoing::Request(request.id.clone()));
+        let cancel = CancelOnDrop(self.clone(), request.id.clone());
+        let messages = stream::poll_fn(move |cx| {
+            let _lives_as_long_as_the_stream = &cancel;
+            received.poll_recv(cx)
+        });
+        messages.boxed()
+    }
+
+    pub(crate) fn tell(&self, message: &Message) -> BoxFuture<'_, Result<(), Error>> {
+        let (written, outcome) = oneshot::channel();
+        let _ = self.outgoing.send(Outgoing::Other(encode(message), Some(written)));
+        let gone = || Error::Connection(self.end().unwrap_or("the server has gone".into()));
+        Box::pin(async move { outcome.await.map_err(|_| gone())? })
+    }
+
+    /// The message to write, if it is still wanted.
+    pub(crate) fn take(&self, outgoing: &mut Outgoing) -> Option<Vec<u8>> {
+        match outgoing {
+            Outgoing::Request(id) => lock(&self.calls).as_mut().ok()?.get_mut(id)?.unsent.take(),
+            Outgoing::Other(message, _) => Some(std::mem::take(message)),
+        }
+    }
+
+    /// Tells whoever waits for a message how its writing went.
+    pub(crate) fn written(&self, outgoing: Outgoing, outcome: Result<(), Error>) {
+        match (outgoing, outcome) {
+            (Outgoing::Request(id), Err(error)) => self.fail(&id, error),
+            (Outgoing::Other(_, Some(waiting)), outcome) => _ = waiting.send(outcome),
+            _ => {}
+        }
+    }
+
+    /// Takes in what the server wrote, and returns whether all of it could be read. What cannot is
+    /// never answered.
+    pub(crate) fn receive(&self, bytes: &[u8]) -> bool {
+        let take_in = |all_read, message| match message {
+            Ok(message) => {
+                self.deliver(message);
+                all_read
+            }
+            Err(mcpbelt_core::Rejection { id, expects_response, error, .. }) => {
+                let is_reply =
+                    String::from_utf8_lossy(bytes).contains("\"jsonrpc\"") && !expects_response;
+                if let Some(id) = id.filter(|_| is_reply) {
+                    self.fail(&id, Error::protocol(error.message));
+                }
+                false
+            }
+        };
+        parse_all(bytes).fold(true, take_in)
+    }
+
+    /// Hands a message to the request that it is about, or else to the listener.
+    fn deliver(&self, message: Message) {
+        let listener = lock(&self.listener).clone();
+        match (message, listener) {
+            (Message::Response(response), _) => {
+                let Ok(calls) = &mut *lock(&self.calls) else { return };
+                // An error without an id can only be about the request, if there is just one.
+                let only = || calls.keys().next().filter(|_| calls.len() == 1).cloned();
+                if let Some(call) =
+                    response.id.clone().or_else(only).and_then(|id| calls.remove(&id))
+                {
+                    let _ = call.messages.try_send(Ok(Message::Response(response)));
+                }
+            }
+            (message, Some(listener)) => listener.hear(message),
+            (Message::Notification(notification), None) => self.notify(notification),
+            (Message::Request(request), None) => {
+                tracing::debug!("a request was ignored: {}", request.method)
+            }
+        }
+    }
+
+    #[expect(deprecated, reason = "logging is deprecated, but has to work")]
+    fn notify(&self, notification: Notification) {
+        let Ok(calls) = &*lock(&self.calls) else { return };
+        let about = match &notification {
+            Notification::Progress(progress) => calls.get(&progress.progress_token),
+            Notification::Cancelled(cancelled) => calls.get(&cancelled.request_id),
+            other => other.subscription_id().and_then(|id| calls.get(&id)),
+        };
+        let is_log = matches!(notification, Notification::Log(_));
+        let logged = is_log.then(|| calls.values().filter(|call| call.wants_logs));
+        for call in about.into_iter().chain(logged.into_iter().flatten()) {
+            // Progress and logs can be spared. A change cannot, so its reader is told of the loss.
+            let _ = if call.messages.capacity() > 1 {
+                call.messages.try_send(Ok(Message::Notification(notification.clone())))
+            } else if notification.subscription_id().is_some() {
+                call.messages
+                    .try_send(Err(Error::Limit { name: "queued_notifications", value: self.room }))
+            } else {
+                continue;
+            };
+        }
+    }
+
+    fn fail(&self, id: &RequestId, error: Error) {
+        if let Some(call) = lock(&self.calls).as_mut().ok().and_then(|calls| calls.remove(id)) {
+            let _ = call.messages.try_send(Err(error));
+        }
+    }
+
+    /// Fails every request, now and from now on.
+    pub(crate) fn fail_all(&self, why: &str) {
+        let calls = std::mem::replace(&mut *lock(&self.calls), Err(why.to_owned()));
+        for call in calls.into_iter().flat_map(HashMap::into_values) {
+            let _ = call.messages.try_send(Err(Error::Connection(why.to_owned())));
+        }
+        let listener = lock(&self.listener).take();
+        listener.into_iter().for_each(|listener| listener.interrupted());
+    }
+}
+
+struct CancelOnDrop(Arc<Multiplex>, RequestId);
+
+impl Drop for CancelOnDrop {
+    fn drop(&mut self) {
+        let Self(line, id) = self;
+        let call = lock(&line.calls).as_mut().ok().and_then(|calls| calls.remove(id));
+        if call.is_some_and(|call| call.unsent.is_none() && call.is_cancellable) {
+            let cancelled = Notification::Cancelled(Cancelled::new(id.clone()));
+            let _ = line.outgoing.send(Outgoing::Other(encode(&cancelled), None));
+        }
+    }
+}

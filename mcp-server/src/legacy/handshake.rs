@@ -1,0 +1,136 @@
+//! `initialize`, and the session id that carries what it settled to any replica.
+
+use std::sync::LazyLock;
+
+use mcpbelt_core::legacy::{InitializeParams, InitializeResult, Revision};
+use mcpbelt_core::{
+    ClientCapabilities, DiscoverParams, DiscoverResult, Implementation, JsonObject, Method,
+    Outcome, RpcError, TASKS_EXTENSION, excerpt, from_object,
+};
+use serde::{Deserialize, Serialize};
+
+use super::Session;
+use crate::reply::write_json;
+use crate::seal::Secrets;
+use crate::{Reply, Request, Server};
+
+/// Names the version of [`Settled`] too, so an id in another format does not open.
+const PURPOSE: &str = "session 1";
+
+/// Sealed, this much fits well into the 4 KiB that proxies allow for a reply's headers.
+const SETTLED_BYTES: usize = 1500;
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Settled {
+    /// Tells the session from all others. `None` for a client that sends no session id.
+    pub(super) id: Option<String>,
+    pub(super) revision: Revision,
+    pub(super) capabilities: ClientCapabilities,
+    pub(super) client: Option<Implementation>,
+}
+
+impl Settled {
+    pub(super) fn new(server: &Server, params: &JsonObject) -> Result<Self, RpcError> {
+        let params: InitializeParams = from_object(params.clone())
+            .map_err(|error| RpcError::invalid_params(format!("Invalid params: {error}")))?;
+        let mut capabilities = params.capabilities.unwrap_or_default();
+        // This era's results have no way to be a task, so long work runs inside the request.
+        capabilities.extensions.iter_mut().for_each(|all| _ = all.remove(TASKS_EXTENSION));
+        let client = params.client_info.map(|client| {
+            Implementation::new(excerpt(&client.name, 60), excerpt(&client.version, 30))
+        });
+        Ok(Self {
+            id: Some(server.0.runtime.random_id()),
+            revision: Revision::named(&params.protocol_version).unwrap_or(Revision::NEWEST),
+            capabilities,
+            client,
+        })
+    }
+
+    /// All that is known of a client which names its revision, and no session.
+    pub(super) fn only(revision: Revision) -> Self {
+        Self { id: None, revision, capabilities: ClientCapabilities::new(), client: None }
+    }
+
+    /// The session id, which opens for this caller alone.
+    pub(super) async fn seal(
+        &mut self,
+        server: &Server,
+        caller: Option<&str>,
+    ) -> Result<String, RpcError> {
+        let sacrifices: [fn(&mut ClientCapabilities); 4] = [
+            |_| {},
+            |all| (all.experimental, all.extra) = Default::default(),
+            |all| all.extensions = None,
+            |all| *all = ClientCapabilities::new(),
+        ];
+        let mut plain = Vec::new();
+        for sacrifice in sacrifices {
+            sacrifice(&mut self.capabilities);
+            plain.clear();
+            write_json(&mut plain, self);
+            if plain.len() <= SETTLED_BYTES {
+                break;
+            }
+        }
+        Ok(keys(server).await?.seal(&purpose(caller), &plain, &*server.0.runtime))
+    }
+
+    /// `None` for an id that this deployment did not give to this caller.
+    pub(super) async fn open(
+        server: &Server,
+        caller: Option<&str>,
+        id: &str,
+    ) -> Result<Option<Self>, RpcError> {
+        let plain = keys(server).await?.open(&purpose(caller), id);
+        Ok(plain.and_then(|plain| serde_json::from_slice(&plain).ok()))
+    }
+}
+
+fn purpose(caller: Option<&str>) -> String {
+    caller.map_or_else(|| PURPOSE.into(), |caller| format!("{PURPOSE} {caller}"))
+}
+
+/// Replicas that share neither a secret nor a store use a key that anyone can know. Whoever makes
+/// up a session gains nothing: it holds only what a client says of itself.
+async fn keys(server: &Server) -> Result<&Secrets, RpcError> {
+    static PUBLIC: LazyLock<Secrets> = LazyLock::new(Secrets::public);
+    if server.0.secrets.is_configured() {
+        Ok(&server.0.secrets)
+    } else if server.0.store.given.is_some() {
+        Box::pin(server.fetch_key()).await.map(|()| &server.0.secrets)
+    } else {
+        Ok(&PUBLIC)
+    }
+}
+
+impl Session {
+    /// Asks `server/discover`, so that layers see this client arrive as they see any other.
+    pub(super) async fn describe(&self, like: &Request) -> Result<InitializeResult, RpcError> {
+        let discover = like.with(DiscoverParams::NAME, JsonObject::new());
+        let described: DiscoverResult = match self.server.handle(discover).await {
+            Reply::Result(result) => from_object(result).ok(),
+            Reply::Error(error) => return Err(*error),
+            _ => None,
+        }
+        .ok_or_else(|| RpcError::internal("The server's answer to server/discover is invalid."))?;
+
+        let mut offered = described.capabilities;
+        offered.extensions.iter_mut().for_each(|all| _ = all.remove(TASKS_EXTENSION));
+        offered.extensions.take_if(|all| all.is_empty());
+        if !self.can_keep_notes() {
+            offered.logging = None;
+            offered.resources.iter_mut().for_each(|resources| resources.subscribe = None);
+        }
+        let info = described.meta.and_then(|meta| meta.server_info);
+        let mut result = InitializeResult::new(self.settled.revision.name())
+            .capabilities(offered)
+            .server_info(info.unwrap_or_else(|| self.server.0.info.clone()));
+        result.instructions = described.instructions;
+        Ok(result)
+    }
+
+    pub(super) async fn initialize(&self, request: &Request) -> Result<Reply, RpcError> {
+        Ok(Outcome::Complete(self.describe(request).await?).into())
+    }
+}
