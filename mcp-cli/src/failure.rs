@@ -5,7 +5,7 @@ use std::fmt;
 use mcpbelt_client::protocol::ErrorCode;
 use mcpbelt_client::{BoxError, Error};
 
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Status {
     /// The reader of our output has gone, as `head` does. That is no failure of ours.
     Done = 0,
@@ -16,11 +16,18 @@ pub enum Status {
     Interrupted = 130,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Failure {
     pub status: Status,
     /// `None` where the output has already said it all.
     pub message: Option<String>,
+}
+
+impl Status {
+    /// For a command whose output has said it all.
+    pub fn into_result(self) -> Result<(), Failure> {
+        if self == Self::Done { Ok(()) } else { Err(Failure::silent(self)) }
+    }
 }
 
 impl Failure {
@@ -30,6 +37,13 @@ impl Failure {
 
     pub fn usage(message: impl fmt::Display) -> Self {
         Self::new(Status::Usage, message)
+    }
+
+    /// For a request in which the user had no say, so that any refusal is the server's fault.
+    pub fn of_server(error: Error) -> Self {
+        let is_refusal =
+            error.code().is_some() && error.status().is_none_or(|status| status != 401);
+        if is_refusal { Self::new(Status::Server, error) } else { error.into() }
     }
 
     pub fn unanswered(key: String, cause: BoxError) -> Self {

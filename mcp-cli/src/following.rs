@@ -2,16 +2,20 @@
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use crate::target::Target;
+
 #[derive(Clone)]
 pub struct Following {
     /// The options that name the server, as they are typed.
     server: String,
+    /// The server ends with the command.
+    is_started: bool,
     task: Arc<Mutex<Option<String>>>,
 }
 
 impl Following {
-    pub fn new(server: String) -> Self {
-        Self { server, task: Arc::default() }
+    pub fn new(target: &Target) -> Self {
+        Self { server: target.words.clone(), is_started: target.is_started(), task: Arc::default() }
     }
 
     fn task(&self) -> MutexGuard<'_, Option<String>> {
@@ -35,7 +39,7 @@ impl Following {
     }
 
     pub fn advice(&self) -> Option<String> {
-        let goes_on = if self.server.starts_with("--stdio") {
+        let goes_on = if self.is_started {
             "The task is kept, and goes on when you reattach from this folder."
         } else {
             "The task is left with the server."

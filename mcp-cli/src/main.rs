@@ -11,12 +11,14 @@ mod questions;
 mod server;
 mod session;
 mod suggest;
+mod target;
 
 use std::process::ExitCode;
 
 use clap::{Args, Parser, Subcommand};
 use mcpbelt_client::protocol::JsonObject;
 
+use crate::commands::import::Import;
 use crate::commands::store::StoreCommand;
 use crate::commands::tasks::TaskCommand;
 use crate::failure::Failure;
@@ -24,7 +26,7 @@ use crate::output::Output;
 use crate::server::ServerOptions;
 use crate::session::{Session, interruptible};
 
-/// Lists and calls the tools, resources and prompts of an MCP server
+/// Lists and calls the tools, resources and prompts of MCP servers
 #[derive(Parser)]
 #[command(
     version,
@@ -32,6 +34,8 @@ use crate::session::{Session, interruptible};
 Examples:
   mcpbelt tools --url http://127.0.0.1:8000/mcp
   mcpbelt call search_logs pattern=timeout limit=5 --stdio 'log-server /var/log'
+  mcpbelt import && mcpbelt servers
+  mcpbelt call wiki/search query=rust --config .vscode/mcp.json
 
 Exit status: 0 done; 1 the tool reported an error; 2 usage or configuration; 3 the server could not \
 be reached or broke the protocol; 4 a person is needed."
@@ -43,19 +47,44 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// List the tools
+    Tools(Options),
+    /// List the resources and their templates
+    Resources(Options),
+    /// List the prompts
+    Prompts(Options),
     #[command(flatten)]
     Server(Box<ServerCommand>),
+    /// Show each server's era, capabilities, tool count and latency, or why it fails
+    Servers(Options),
+    /// Copy servers from other hosts' lists into mcpbelt's own; none is started
+    Import(Import),
+    /// Find what about a server will trouble hosts and models, without calling its tools
+    Check {
+        /// Which server of the list
+        #[arg(value_name = "SERVER")]
+        name: Option<String>,
+        #[command(flatten)]
+        options: Options,
+    },
+    /// Serve one server, of either era, on stdin and stdout
+    Bridge {
+        /// Which server of the list
+        #[arg(value_name = "SERVER")]
+        name: Option<String>,
+        #[command(flatten)]
+        server: ServerOptions,
+    },
     /// List, inspect and cancel tasks straight in a server's store
     Store(StoreCommand),
 }
 
+// The commands that talk to one server.
 #[derive(Subcommand)]
 enum ServerCommand {
-    /// List the tools
-    Tools(Options),
     /// Call a tool
     Call {
-        /// The tool's name
+        /// The tool's name; from a list of servers, SERVER/TOOL
         tool: String,
         /// Its arguments, each read as the type that the tool's schema gives it
         #[arg(value_name = "KEY=VALUE")]
@@ -72,20 +101,16 @@ enum ServerCommand {
     /// Read, follow, answer or cancel a task; `store list` lists them
     #[command(subcommand)]
     Tasks(TaskCommand),
-    /// List the resources and their templates
-    Resources(Options),
     /// Read a resource
     Read {
-        /// The resource's URI
+        /// The resource's URI; from a list of servers, SERVER/URI
         uri: String,
         #[command(flatten)]
         asking: Asking,
     },
-    /// List the prompts
-    Prompts(Options),
     /// Fill in a prompt
     Prompt {
-        /// The prompt's name
+        /// The prompt's name; from a list of servers, SERVER/PROMPT
         prompt: String,
         /// Its arguments
         #[arg(value_name = "KEY=VALUE")]
@@ -104,6 +129,12 @@ struct Options {
     server: ServerOptions,
 }
 
+impl Options {
+    fn output(&self) -> Output {
+        Output::new(self.json)
+    }
+}
+
 /// The options of a command during which the server may ask something.
 #[derive(Args)]
 struct Asking {
@@ -117,9 +148,6 @@ struct Asking {
 impl ServerCommand {
     fn options(&self) -> (&Options, &[String]) {
         match self {
-            Self::Tools(options) | Self::Resources(options) | Self::Prompts(options) => {
-                (options, &[])
-            }
             Self::Call { asking, .. } | Self::Read { asking, .. } | Self::Prompt { asking, .. } => {
                 (&asking.options, &asking.answers)
             }
@@ -138,30 +166,51 @@ impl ServerCommand {
             self,
             Self::Call { detach: false, .. } | Self::Tasks(TaskCommand::Wait { .. })
         );
-        let session = match (Session::open(options, answers, waits).await, self) {
-            (Err(failure), Self::Tools(_)) => {
-                let (output, label) = (Output::new(options.json), options.server.label());
-                return commands::tools::report(&output, &label, Err(failure));
-            }
-            (session, _) => session?,
+        let (target, item) = match self {
+            Self::Call { tool: item, .. }
+            | Self::Read { uri: item, .. }
+            | Self::Prompt { prompt: item, .. } => options.server.owner(item)?,
+            Self::Tasks(_) => (options.server.one(None)?, ""),
         };
-        let outcome = interruptible(self.perform(&session, given)).await;
+        let target = if waits { target } else { target.without_workers() };
+        let session = Session::open(target, options.output(), answers).await?;
+        let outcome = interruptible(self.perform(&session, item, given)).await;
         session.close(outcome).await
     }
 
-    async fn perform(&self, session: &Session, given: JsonObject) -> Result<(), Failure> {
+    async fn perform(
+        &self,
+        session: &Session,
+        item: &str,
+        given: JsonObject,
+    ) -> Result<(), Failure> {
         match self {
-            Self::Tools(_) => commands::tools::list(session).await,
-            Self::Call { tool, pairs, detach, .. } => {
-                commands::tools::call(session, tool, given, pairs, *detach).await
+            Self::Call { pairs, detach, .. } => {
+                commands::tools::call(session, item, given, pairs, *detach).await
             }
             Self::Tasks(command) => command.perform(session).await,
-            Self::Resources(_) => commands::resources::list(session).await,
-            Self::Read { uri, .. } => commands::resources::read(session, uri).await,
-            Self::Prompts(_) => commands::prompts::list(session).await,
-            Self::Prompt { prompt, pairs, .. } => {
-                commands::prompts::get(session, prompt, pairs).await
+            Self::Read { .. } => commands::resources::read(session, item).await,
+            Self::Prompt { pairs, .. } => commands::prompts::get(session, item, pairs).await,
+        }
+    }
+}
+
+impl Command {
+    async fn run(self) -> Result<(), Failure> {
+        match self {
+            Self::Tools(options) => commands::tools::list(&options).await,
+            Self::Resources(options) => commands::resources::list(&options).await,
+            Self::Prompts(options) => commands::prompts::list(&options).await,
+            Self::Server(command) => command.run().await,
+            Self::Servers(options) => commands::servers::list(&options).await,
+            Self::Import(import) => import.run(),
+            Self::Check { name, options } => {
+                commands::check::run(options.server.one(name.as_deref())?, &options.output()).await
             }
+            Self::Bridge { name, server } => {
+                commands::bridge::run(server.one(name.as_deref())?).await
+            }
+            Self::Store(command) => command.run().await,
         }
     }
 }
@@ -170,12 +219,7 @@ fn main() -> ExitCode {
     let command = Cli::parse().command;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let outcome = runtime.map_err(Failure::usage).and_then(|runtime| {
-        let outcome = runtime.block_on(async {
-            match command {
-                Command::Server(command) => command.run().await,
-                Command::Store(command) => command.run().await,
-            }
-        });
+        let outcome = runtime.block_on(command.run());
         // This kills a child that is still there, and does not wait for a form's thread.
         runtime.shutdown_background();
         outcome

@@ -2,8 +2,10 @@
 
 use std::fmt::Display;
 use std::io::{self, ErrorKind, IsTerminal, Write};
+use std::sync::{LazyLock, Mutex, PoisonError};
 
 use comfy_table::{ColumnConstraint, ContentArrangement, Table, presets};
+use mcpbelt_client::config::Secrets;
 use mcpbelt_client::protocol::{Base64, Content, ResourceContents, excerpt};
 use serde::Serialize;
 
@@ -34,8 +36,20 @@ pub fn one_line(text: &str) -> String {
     inert(&text.split_whitespace().collect::<Vec<_>>().join(" "))
 }
 
+/// Those of every server that this command is about.
+static SECRETS: LazyLock<Mutex<Secrets>> = LazyLock::new(Mutex::default);
+
+/// Keeps these out of every message from now on.
+pub fn conceal(secrets: Secrets) {
+    SECRETS.lock().unwrap_or_else(PoisonError::into_inner).extend(secrets);
+}
+
+pub fn concealed(message: &str) -> String {
+    SECRETS.lock().unwrap_or_else(PoisonError::into_inner).conceal(message)
+}
+
 pub fn warn(message: impl Display) {
-    let _ = writeln!(io::stderr(), "mcpbelt: {}", inert(&message.to_string()));
+    let _ = writeln!(io::stderr(), "mcpbelt: {}", inert(&concealed(&message.to_string())));
 }
 
 impl Output {

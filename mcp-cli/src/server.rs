@@ -1,25 +1,34 @@
-//! Which server a command is about, and how to reach it.
+//! Which servers a command is about: one that is named by its address, or those of a list.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::{ArgGroup, Args};
-use mcpbelt_client::{Client, Error, Http, Stdio, Transport};
+use mcpbelt_client::config::{Config, Reach, Secrets, ServerConfig, Variables};
+use mcpbelt_client::{Http, Stdio};
 
-use crate::failure::{Failure, Status};
-use crate::questions::Answers;
+use crate::failure::Failure;
+use crate::target::Target;
+use crate::{output, suggest};
 
 #[derive(Args)]
-#[command(next_help_heading = "Server", group = ArgGroup::new("server").required(true))]
+#[command(next_help_heading = "Server", group = ArgGroup::new("source"))]
 pub struct ServerOptions {
+    /// A list of servers, in any host's format [default: mcpbelt's own, which `import` fills]
+    #[arg(long, group = "source", value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Only this server of the list
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["url", "stdio"])]
+    server: Option<String>,
     /// The server's endpoint, such as http://127.0.0.1:8000/mcp
-    #[arg(long, group = "server")]
+    #[arg(long, group = "source")]
     url: Option<String>,
     /// A command that starts the server; quotes are read as a shell does, and nothing is expanded
-    #[arg(long, group = "server", value_name = "COMMAND")]
+    #[arg(long, group = "source", value_name = "COMMAND")]
     stdio: Option<String>,
-    /// Send this header with every request
-    #[arg(long = "header", short = 'H', value_name = "NAME: VALUE", conflicts_with = "stdio")]
+    /// Send this header with every request to --url
+    #[arg(long = "header", short = 'H', value_name = "NAME: VALUE", requires = "url")]
+    #[arg(conflicts_with_all = ["stdio", "config"])]
     headers: Vec<String>,
     /// Go through this proxy, instead of the one in HTTPS_PROXY or HTTP_PROXY
     #[arg(long, value_name = "URL", conflicts_with = "stdio")]
@@ -30,8 +39,8 @@ pub struct ServerOptions {
     /// Give up on a request, or stop waiting for a task, after this long [default: after 60 s
     /// without a reply or progress; never for a task]
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
-    pub timeout: Option<Duration>,
-    /// Show what a --stdio server writes to stderr
+    timeout: Option<Duration>,
+    /// Show what a server that is started writes to stderr
     #[arg(long, short)]
     verbose: bool,
 }
@@ -47,76 +56,172 @@ pub fn host(url: &str) -> Option<&str> {
     url.split_once("://")?.1.split(['/', '\\', '?', '#']).next()?.rsplit('@').next()
 }
 
+pub fn own_list() -> Result<PathBuf, Failure> {
+    let homeless = || Failure::usage("there is no home folder for mcpbelt's list; set HOME");
+    Variables::from_env().own_list().ok_or_else(homeless)
+}
+
+/// Reads a list that ought to have servers in it.
+pub fn read_list(file: &Path) -> Result<Vec<ServerConfig>, Failure> {
+    let servers = Config::read(file).map_err(Failure::usage)?.servers;
+    if servers.is_empty() {
+        let roots = "`mcpServers`, `servers`, `mcp` or `mcp_servers`";
+        return Err(Failure::usage(format!("{} has no servers under {roots}", file.display())));
+    }
+    Ok(servers)
+}
+
 impl ServerOptions {
-    /// The URL's host or the command's program: what the user chose, with no secret in it.
-    pub fn label(&self) -> String {
-        let from_url = self.url.as_deref().and_then(host).map(str::to_owned);
-        let from_command = || {
-            let program = shlex::Shlex::new(self.stdio.as_deref()?).next()?;
-            Some(Path::new(&program).file_name()?.display().to_string())
+    /// Every server that the options name, the disabled ones too.
+    pub fn all(&self) -> Result<Vec<Target>, Failure> {
+        match self.direct()? {
+            Some(only) => Ok(vec![only]),
+            None => self.listed(None)?.iter().map(|server| self.target(server)).collect(),
+        }
+    }
+
+    /// The one server that the options and `name` leave.
+    pub fn one(&self, name: Option<&str>) -> Result<Target, Failure> {
+        match (self.direct()?, name) {
+            (Some(_), Some(name)) => Err(Failure::usage(format!(
+                "`{name}` names a server of a list, not of --url or --stdio"
+            ))),
+            (Some(only), None) => Ok(only),
+            (None, _) => self.only(self.listed(name)?, "with --server"),
+        }
+    }
+
+    /// The server of `SERVER/ITEM`, and the item.
+    pub fn owner<'n>(&self, item: &'n str) -> Result<(Target, &'n str), Failure> {
+        if let Some(only) = self.direct()? {
+            return Ok((only, item));
+        }
+        let servers = self.listed(None)?;
+        let rest = |server: &ServerConfig| item.strip_prefix(&server.name)?.strip_prefix('/');
+        let owners = servers.iter().filter_map(|server| Some((server, rest(server)?)));
+        // A server's own name may have a slash in it.
+        if let Some((server, rest)) = owners.min_by_key(|(_, rest)| rest.len()) {
+            return Ok((self.only(vec![server.clone()], "")?, rest));
+        }
+        match item.split_once('/').filter(|(name, _)| !name.contains(':') && servers.len() > 1) {
+            Some((name, _)) => Err(unknown(name, &servers)),
+            None => Ok((self.only(servers, &format!("as SERVER/{item}"))?, item)),
+        }
+    }
+
+    fn only(&self, mut servers: Vec<ServerConfig>, how: &str) -> Result<Target, Failure> {
+        if servers.iter().any(|server| !server.disabled) {
+            servers.retain(|server| !server.disabled);
+        }
+        match &servers[..] {
+            [only] if only.disabled => {
+                Err(Failure::usage(format!("the server `{}` is disabled in its list", only.name)))
+            }
+            [only] => self.target(only),
+            _ => {
+                let names: Vec<_> = servers.iter().map(|server| server.name.as_str()).collect();
+                Err(Failure::usage(format!(
+                    "name a server, {how}. {}",
+                    suggest::advice("", &names)
+                )))
+            }
+        }
+    }
+
+    fn listed(&self, name: Option<&str>) -> Result<Vec<ServerConfig>, Failure> {
+        let file = self.config.clone().map_or_else(own_list, Ok)?;
+        if self.config.is_none() && !file.exists() {
+            return Err(Failure::usage(
+                "no server is named, and mcpbelt has no list yet. Give --url, --stdio or --config, \
+                 or run `mcpbelt import`.",
+            ));
+        }
+        let servers = read_list(&file)?;
+        let Some(name) = name.or(self.server.as_deref()) else { return Ok(servers) };
+        let found = servers.iter().find(|server| server.name == name);
+        Ok(vec![found.ok_or_else(|| unknown(name, &servers))?.clone()])
+    }
+
+    fn target(&self, server: &ServerConfig) -> Result<Target, Failure> {
+        let reach = match server.resolve(&Variables::from_env()) {
+            Ok(resolved) => {
+                output::conceal(resolved.secrets);
+                Ok(self.adjust(resolved.reach)?)
+            }
+            Err(error) => Err(Failure::usage(error)),
         };
-        from_url.or_else(from_command).unwrap_or_default()
+        Ok(Target {
+            label: server.name.clone(),
+            words: self.words(Some(&server.name)),
+            timeout: self.timeout.or(server.tool_timeout),
+            startup: self.timeout.or(server.startup_timeout),
+            listed: Some(server.clone()),
+            reach,
+        })
+    }
+
+    /// The server of `--url` or `--stdio`, labelled with its host or its program.
+    fn direct(&self) -> Result<Option<Target>, Failure> {
+        let mut secrets = Secrets::default();
+        let (label, reach) = if let Some(url) = &self.url {
+            let mut remote = Http::new(url);
+            secrets.add_url(url);
+            for header in &self.headers {
+                let parts = header.split_once(':').map(|(name, value)| (name.trim(), value.trim()));
+                let (name, value) =
+                    parts.ok_or_else(|| Failure::usage("--header takes 'Name: value'"))?;
+                secrets.add(name, value);
+                remote = remote.header(name, value);
+            }
+            (host(url).unwrap_or("--url").to_owned(), Reach::Http(remote))
+        } else if let Some(command) = &self.stdio {
+            let words = shlex::split(command);
+            let words =
+                words.ok_or_else(|| Failure::usage("--stdio has a quote that is not closed"))?;
+            let (program, arguments) =
+                words.split_first().ok_or_else(|| Failure::usage("--stdio needs a command"))?;
+            let name = Path::new(program).file_name().unwrap_or_default().display().to_string();
+            (name, Reach::Stdio(Stdio::new(program).args(arguments)))
+        } else {
+            return Ok(None);
+        };
+        output::conceal(secrets);
+        let (reach, words, timeout) = (Ok(self.adjust(reach)?), self.words(None), self.timeout);
+        Ok(Some(Target { label, words, timeout, startup: timeout, listed: None, reach }))
+    }
+
+    fn adjust(&self, reach: Reach) -> Result<Reach, Failure> {
+        Ok(match reach {
+            Reach::Stdio(child) => Reach::Stdio(child.show_stderr(self.verbose)),
+            Reach::Http(remote) => {
+                let pem = self.ca_cert.as_deref().map(crate::json::read_file).transpose()?;
+                let remote = self.proxy.iter().fold(remote, Http::proxy);
+                Reach::Http(pem.into_iter().fold(remote, Http::trust_pem))
+            }
+        })
     }
 
     /// The options that reach the same server again, with `…` for what may be a secret.
-    pub fn words(&self) -> String {
+    fn words(&self, server: Option<&str>) -> String {
         let quoted = |text: &str| shlex::try_quote(text).unwrap_or_default().into_owned();
+        let path = |file: &PathBuf| quoted(&file.to_string_lossy());
         let address = |url: &str| if url.contains(['@', '?']) { "…".into() } else { quoted(url) };
         let options = [
+            ("--config", self.config.as_ref().map(path)),
+            ("--server", server.map(quoted)),
             ("--url", self.url.as_deref().map(address)),
             ("--stdio", self.stdio.as_deref().map(quoted)),
             ("--header", self.headers.first().map(|_| "…".into())),
             ("--proxy", self.proxy.as_deref().map(address)),
-            ("--ca-cert", self.ca_cert.as_ref().map(|file| quoted(&file.to_string_lossy()))),
+            ("--ca-cert", self.ca_cert.as_ref().map(path)),
         ];
         let given =
             options.into_iter().filter_map(|(name, value)| Some(format!("{name} {}", value?)));
         given.collect::<Vec<_>>().join(" ")
     }
+}
 
-    /// `waits` says whether the command would wait for a task.
-    pub async fn connect(&self, answers: Answers, waits: bool) -> Result<Client, Failure> {
-        let builder = Client::builder()
-            .on_question(move |question| answers.clone().answer(question))
-            .limits(|limits| {
-                if let Some(timeout) = self.timeout {
-                    (limits.silence, limits.request_timeout) = (timeout, timeout);
-                }
-            });
-        builder.connect(self.transport(waits)?).await.map_err(|error| match error {
-            // Every server of this revision answers the first request, whatever else it refuses.
-            Error::Rpc { status, .. } if status.is_none_or(|status| status != 401) => Failure::new(
-                Status::Server,
-                format!("the server refused `server/discover`: {error}"),
-            ),
-            error => error.into(),
-        })
-    }
-
-    fn transport(&self, waits: bool) -> Result<Transport, Failure> {
-        let Some(url) = &self.url else {
-            let words = self.stdio.as_deref().and_then(shlex::split);
-            let words =
-                words.ok_or_else(|| Failure::usage("--stdio has a quote that is not closed"))?;
-            let (program, arguments) =
-                words.split_first().ok_or_else(|| Failure::usage("--stdio needs a command"))?;
-            let child = Stdio::new(program).args(arguments).show_stderr(self.verbose);
-            // A server that lives for a moment would begin its tasks' steps, and break them off.
-            return Ok(if waits { child } else { child.env("MCPBELT_ROLE", "serve") }.into());
-        };
-        let mut http = Http::new(url);
-        for header in &self.headers {
-            let parts = header.split_once(':');
-            let (name, value) =
-                parts.ok_or_else(|| Failure::usage("--header takes 'Name: value'"))?;
-            http = http.header(name.trim(), value.trim());
-        }
-        if let Some(proxy) = &self.proxy {
-            http = http.proxy(proxy);
-        }
-        if let Some(file) = &self.ca_cert {
-            http = http.trust_pem(crate::json::read_file(file)?);
-        }
-        Ok(http.into())
-    }
+pub fn unknown(name: &str, servers: &[ServerConfig]) -> Failure {
+    let names: Vec<_> = servers.iter().map(|server| server.name.as_str()).collect();
+    Failure::usage(format!("there is no server `{name}`. {}", suggest::advice(name, &names)))
 }

@@ -1,36 +1,32 @@
 //! What a command that talks to a server works with, from connecting to closing.
 
-use std::time::Duration;
-
 use mcpbelt_client::protocol::CallToolResult;
 use mcpbelt_client::{Call, Client, Error};
 
-use crate::Options;
 use crate::failure::{Failure, Status};
 use crate::following::Following;
 use crate::output::{self, Output};
 use crate::progress::Bar;
 use crate::questions::Answers;
+use crate::target::Target;
 
 pub struct Session {
     pub client: Client,
-    /// The server, as the user named it.
-    pub label: String,
+    pub target: Target,
     pub output: Output,
     pub bar: Bar,
     pub answers: Answers,
     pub following: Following,
-    timeout: Option<Duration>,
 }
 
 impl Session {
-    pub async fn open(options: &Options, answers: &[String], waits: bool) -> Result<Self, Failure> {
-        let (server, bar) = (&options.server, Bar::default());
-        let (label, following) = (server.label(), Following::new(server.words()));
-        let answers = Answers::new(answers, &label, bar.clone(), following.clone())?;
-        let client = interruptible(server.connect(answers.clone(), waits)).await?;
-        let (output, timeout) = (Output::new(options.json), server.timeout);
-        Ok(Self { client, label, output, bar, answers, following, timeout })
+    pub async fn open(target: Target, output: Output, answers: &[String]) -> Result<Self, Failure> {
+        let (bar, following) = (Bar::default(), Following::new(&target));
+        let answers = Answers::new(answers, &target.label, bar.clone(), following.clone())?;
+        let asked = answers.clone();
+        let builder = target.builder().on_question(move |question| asked.clone().answer(question));
+        let client = interruptible(target.connect(builder)).await.map_err(|it| target.blame(it))?;
+        Ok(Self { client, target, output, bar, answers, following })
     }
 
     /// Sends a tool's call with `send`, shows its progress, and keeps track of its task.
@@ -43,7 +39,7 @@ impl Session {
         let call = call.on_outage(move |error| bar.warn(format_args!("will try again: {error}")));
         let call = self.bar.watch(call).on_task(move |task| following.set(Some(&task.task_id)));
         let outcome =
-            self.bar.during(send(self.timeout.into_iter().fold(call, Call::timeout))).await;
+            self.bar.during(send(self.target.timeout.into_iter().fold(call, Call::timeout))).await;
         if !matches!(outcome, Err(Error::Unfinished { .. })) {
             self.following.set(None);
         }
@@ -53,6 +49,9 @@ impl Session {
     /// Ends the command with `outcome`, and says how to get back to a task that it leaves.
     pub async fn close(self, mut outcome: Result<(), Failure>) -> Result<(), Failure> {
         self.bar.clear();
+        if matches!(outcome, Err(Failure { status: Status::Server, .. })) {
+            outcome = outcome.map_err(|failure| self.target.blame(failure));
+        }
         if !matches!(outcome, Err(Failure { status: Status::Usage, .. })) {
             for key in self.answers.keys() {
                 output::warn(format_args!("the answer to `{key}` was not used"));

@@ -80,10 +80,6 @@ impl Builder {
 }
 
 impl Answerers {
-    pub(crate) fn has_any(&self) -> bool {
-        self.user.is_some() || self.model.is_some() || self.roots.is_some()
-    }
-
     pub(crate) async fn answer_all(
         &self,
         questions: BTreeMap<String, InputRequest>,

@@ -28,6 +28,8 @@ mod builder;
 mod cache;
 mod call;
 mod client;
+#[cfg(feature = "config")]
+pub mod config;
 mod error;
 mod legacy;
 mod limits;

@@ -14,6 +14,8 @@ pub struct Limits {
     pub request_timeout: Duration,
     /// How long a task's server may be unreachable before the task is no longer followed. 2 minutes.
     pub outage: Duration,
+    /// How long a server may take to start and to say what it offers. 60 seconds.
+    pub startup: Duration,
     /// How long `server/discover` may go unanswered before `initialize` is tried too. 3 seconds.
     pub probe: Duration,
     /// How long a legacy server's call is kept open while its question has no answer. 30 minutes.
@@ -36,6 +38,7 @@ impl Default for Limits {
             silence: Duration::from_secs(60),
             request_timeout: Duration::from_secs(60 * 60),
             outage: Duration::from_secs(2 * 60),
+            startup: Duration::from_secs(60),
             probe: Duration::from_secs(3),
             parked: Duration::from_secs(30 * 60),
             message_bytes: 64 * 1024 * 1024,

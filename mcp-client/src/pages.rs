@@ -40,10 +40,16 @@ pub struct Skipped {
     pub reason: String,
 }
 
+impl<T> Default for Page<T> {
+    fn default() -> Self {
+        Self { items: Vec::new(), skipped: Vec::new() }
+    }
+}
+
 impl<T> Pages<T> {
     /// Fetches every page, and joins them.
     pub async fn all(mut self) -> Result<Page<T>, Error> {
-        let mut all = Page { items: Vec::new(), skipped: Vec::new() };
+        let mut all = Page::default();
         while let Some(page) = self.try_next().await? {
             all.items.extend(page.items);
             all.skipped.extend(page.skipped);
@@ -182,10 +188,10 @@ impl Walk {
         let mut page = Page { items: Vec::with_capacity(items.len()), skipped: Vec::new() };
         for item in items {
             let key = item[T::KEY].as_str().unwrap_or_default().to_owned();
-            if self.keys.contains(&key) {
-                continue;
-            }
-            let item = from_value::<T>(item).map_err(|error| error.to_string());
+            let item = match self.keys.contains(&key) {
+                true => Err("it is listed twice, and only the first counts".into()),
+                false => from_value::<T>(item).map_err(|error| error.to_string()),
+            };
             match item.and_then(|item| item.admit(&self.connection).map(|()| item)) {
                 Ok(item) => {
                     self.keys.insert(key);

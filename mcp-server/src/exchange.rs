@@ -94,19 +94,24 @@ impl Stream for Exchange {
 #[derive(Clone)]
 pub struct Notifier {
     pub(crate) outbox: Arc<Outbox>,
-    pub(crate) room: usize,
+    pub(crate) server: Server,
 }
 
 impl Notifier {
     /// Sends progress or a log message, from any thread. It never waits, so a slow client may
     /// miss some.
     pub fn notify(&self, notification: Notification) {
-        self.outbox.push(notification, self.room);
+        self.outbox.push(notification, self.server.0.limits.queued_notifications);
     }
 
     /// Sends a change on a `subscriptions/listen`. A slow client makes this wait, and misses none.
     pub async fn announce(&self, change: Notification) {
         self.outbox.send(Output::Notification(Box::new(change))).await;
+    }
+
+    /// Completes when the server is told to stop, which is when a subscription has to end.
+    pub async fn stopping(&self) {
+        self.server.0.shared.shutdown.begun().await;
     }
 }
 

@@ -37,8 +37,7 @@ impl Request {
 
     /// The way for a layer to send notifications about this request, if its client takes any.
     pub fn notifier(&self) -> Option<Notifier> {
-        let room = self.server.as_ref()?.0.limits.queued_notifications;
-        Some(Notifier { outbox: self.outbox.clone()?, room })
+        Some(Notifier { outbox: self.outbox.clone()?, server: self.server.clone()? })
     }
 
     /// A request for nothing, to make others [`with`](Self::with).

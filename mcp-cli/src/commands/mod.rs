@@ -1,18 +1,24 @@
 //! The commands, by the protocol's nouns.
 
+pub mod bridge;
+pub mod check;
+pub mod import;
 pub mod prompts;
 pub mod resources;
+pub mod servers;
 pub mod store;
 pub mod tasks;
 pub mod tools;
 
 use mcpbelt_client::protocol::ErrorCode;
-use mcpbelt_client::{Pages, Skipped};
+use mcpbelt_client::{Client, Pages, Skipped};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::failure::Failure;
+use crate::failure::{Failure, Status};
 use crate::output;
+use crate::server::ServerOptions;
+use crate::target::{Target, survey};
 
 /// A whole list, and what was left out of it.
 pub struct List<T> {
@@ -20,33 +26,84 @@ pub struct List<T> {
     problems: Vec<String>,
 }
 
-impl<T: Serialize> List<T> {
+impl<T> List<T> {
     /// A server without the method simply has none.
     async fn fetch(pages: Pages<T>) -> Result<Self, Failure> {
         let (items, skipped) = match pages.all().await {
             Ok(all) => (all.items, all.skipped),
             Err(error) if error.code() == Some(ErrorCode::METHOD_NOT_FOUND) => Default::default(),
-            Err(error) => return Err(error.into()),
+            Err(error) => return Err(Failure::of_server(error)),
         };
         let describe = |Skipped { name, reason, .. }| format!("`{name}` is left out: {reason}");
         Ok(Self { items, problems: skipped.into_iter().map(describe).collect() })
     }
-
-    /// The items as JSON, each with the name of its server.
-    fn labelled(&self, server: &str) -> Value {
-        let label = |item| {
-            let mut item = json!(item);
-            item["server"] = server.into();
-            item
-        };
-        self.items.iter().map(label).collect()
-    }
 }
 
-/// Warns of each problem, and returns them as the `errors` of a JSON listing.
-fn errors<'p>(server: &str, problems: impl IntoIterator<Item = &'p String>) -> Value {
-    let problems = problems.into_iter().inspect(|problem| output::warn(problem));
-    problems.map(|message| json!({"server": server, "message": message})).collect()
+/// The lists of all servers, and what went wrong with any.
+struct Lists<T> {
+    by_server: Vec<(Target, Vec<T>)>,
+    errors: Vec<Value>,
+    status: Status,
+}
+
+impl<T: Serialize> Lists<T> {
+    /// Warns of each problem.
+    async fn fetch(
+        servers: &ServerOptions,
+        fetch: impl AsyncFn(&Target, &Client) -> Result<List<T>, Failure>,
+    ) -> Result<Self, Failure> {
+        let mut targets = servers.all()?;
+        targets.retain(|target| !target.is_disabled());
+        let mut all = Self { by_server: Vec::new(), errors: Vec::new(), status: Status::Done };
+        for (target, found) in survey(targets, fetch).await? {
+            let List { items, problems } = found.unwrap_or_else(|Failure { status, message }| {
+                all.status = all.status.max(status);
+                List { items: Vec::new(), problems: Vec::from_iter(message) }
+            });
+            for problem in problems {
+                output::warn(format_args!("{}: {problem}", target.label));
+                all.errors
+                    .push(json!({"server": target.label, "message": output::concealed(&problem)}));
+            }
+            all.by_server.push((target, items));
+        }
+        Ok(all)
+    }
+
+    fn items(&self) -> impl Iterator<Item = (&Target, &T)> {
+        self.by_server
+            .iter()
+            .flat_map(|(target, items)| items.iter().map(move |item| (target, item)))
+    }
+
+    /// The items as JSON, each with the name of its server.
+    fn labelled(&self, wanted: impl Fn(&T) -> bool) -> Value {
+        let label = |(target, item): (&Target, &T)| {
+            let mut item = json!(item);
+            item["server"] = target.label.as_str().into();
+            item
+        };
+        self.items().filter(|(_, item)| wanted(item)).map(label).collect()
+    }
+
+    /// Prints what the servers that are well have offered, and fails for the rest.
+    fn print<const N: usize>(
+        &self,
+        output: &output::Output,
+        document: impl FnOnce() -> Value,
+        heading: [&str; N],
+        row: impl Fn(&Target, &T) -> [String; N],
+    ) -> Result<(), Failure> {
+        let rows: Vec<_> = self.items().map(|(target, item)| row(target, item)).collect();
+        if output.json {
+            let mut document = document();
+            document["errors"] = self.errors.clone().into();
+            output.document(&document)?;
+        } else if !rows.is_empty() || self.status == Status::Done {
+            output.table(heading, rows)?;
+        }
+        self.status.into_result()
+    }
 }
 
 /// The names of arguments as a usage line shows them: the optional ones last, and in brackets.

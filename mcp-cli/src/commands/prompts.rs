@@ -1,24 +1,29 @@
 //! `prompts` and `prompt`.
 
-use mcpbelt_client::protocol::{Outcome, Prompt, Role};
+use mcpbelt_client::protocol::{Outcome, Role};
 use serde_json::json;
 
-use super::{List, errors, usage};
+use super::{List, Lists, usage};
 use crate::failure::Failure;
-use crate::{Session, arguments, suggest};
+use crate::{Options, Session, arguments, suggest};
 
-pub async fn list(Session { client, label, output, .. }: &Session) -> Result<(), Failure> {
-    let prompts = List::fetch(client.prompts()).await?;
-    let errors = errors(label, &prompts.problems);
-    if output.json {
-        return output.document(&json!({"prompts": prompts.labelled(label), "errors": errors}));
-    }
-    let row = |Prompt { name, arguments, description, .. }| {
-        let arguments = arguments.iter().flatten().map(|it| (&it.name, it.required == Some(true)));
-        [name, usage(arguments), description.unwrap_or_default()]
-    };
-    output
-        .table(["Prompt", "Arguments", "Description"], prompts.items.into_iter().map(row).collect())
+pub async fn list(options: &Options) -> Result<(), Failure> {
+    let all = Lists::fetch(&options.server, async |_, it| List::fetch(it.prompts()).await).await?;
+    let document = || json!({"prompts": all.labelled(|_| true)});
+    all.print(
+        &options.output(),
+        document,
+        ["Prompt", "Arguments", "Description"],
+        |server, prompt| {
+            let arguments = prompt.arguments.iter().flatten();
+            let arguments = usage(arguments.map(|it| (&it.name, it.required == Some(true))));
+            [
+                server.qualify(&prompt.name),
+                arguments,
+                prompt.description.clone().unwrap_or_default(),
+            ]
+        },
+    )
 }
 
 pub async fn get(

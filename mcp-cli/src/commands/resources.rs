@@ -1,37 +1,49 @@
 //! `resources` and `read`.
 
-use mcpbelt_client::protocol::Outcome;
+use mcpbelt_client::protocol::{Outcome, Resource, ResourceTemplate};
+use serde::Serialize;
 use serde_json::json;
 
-use super::{List, errors};
-use crate::Session;
+use super::{List, Lists};
 use crate::failure::Failure;
+use crate::{Options, Session};
 
-pub async fn list(Session { client, label, output, .. }: &Session) -> Result<(), Failure> {
-    let (resources, templates) = tokio::try_join!(
-        List::fetch(client.resources()),
-        List::fetch(client.resource_templates())
-    )?;
-    let errors = errors(label, resources.problems.iter().chain(&templates.problems));
-    if output.json {
-        return output.document(&json!({
-            "resources": resources.labelled(label),
-            "resourceTemplates": templates.labelled(label),
-            "errors": errors,
-        }));
-    }
-    let resources =
-        resources.items.into_iter().map(|it| (it.uri, it.name, it.mime_type, it.description));
-    let templates = templates
-        .items
-        .into_iter()
-        .map(|it| (it.uri_template, it.name, it.mime_type, it.description));
-    let row = |(uri, name, format, description): (_, _, Option<_>, Option<_>)| {
-        [uri, name, format.unwrap_or_default(), description.unwrap_or_default()]
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Item {
+    Resource(Resource),
+    Template(ResourceTemplate),
+}
+
+pub async fn list(options: &Options) -> Result<(), Failure> {
+    let all = Lists::fetch(&options.server, async |_, client| {
+        let (resources, templates) = tokio::try_join!(
+            List::fetch(client.resources()),
+            List::fetch(client.resource_templates())
+        )?;
+        let items = resources.items.into_iter().map(Item::Resource);
+        let items = items.chain(templates.items.into_iter().map(Item::Template)).collect();
+        Ok(List { items, problems: [resources.problems, templates.problems].concat() })
+    })
+    .await?;
+    let document = || {
+        json!({
+            "resources": all.labelled(|item| matches!(item, Item::Resource(_))),
+            "resourceTemplates": all.labelled(|item| matches!(item, Item::Template(_))),
+        })
     };
-    output.table(
+    all.print(
+        &options.output(),
+        document,
         ["URI", "Name", "Type", "Description"],
-        resources.chain(templates).map(row).collect(),
+        |server, item| {
+            let (uri, name, format, about) = match item {
+                Item::Resource(it) => (&it.uri, &it.name, &it.mime_type, &it.description),
+                Item::Template(it) => (&it.uri_template, &it.name, &it.mime_type, &it.description),
+            };
+            let [format, about] = [format, about].map(|text| text.clone().unwrap_or_default());
+            [server.qualify(uri), name.clone(), format, about]
+        },
     )
 }
 

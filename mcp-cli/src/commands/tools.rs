@@ -3,46 +3,33 @@
 use std::sync::mpsc;
 
 use mcpbelt_client::protocol::{CallToolResult, JsonObject, Outcome, Tool};
-use mcpbelt_client::{Call, Detached};
+use mcpbelt_client::{Call, Client, Detached};
 use serde_json::{Value, json};
 
-use super::{List, errors, usage};
+use super::{List, Lists, usage};
 use crate::failure::{Failure, Status};
 use crate::output::Output;
-use crate::{Session, arguments, suggest};
+use crate::target::Target;
+use crate::{Options, Session, arguments, suggest};
 
-pub async fn list(session: &Session) -> Result<(), Failure> {
-    report(&session.output, &session.label, List::fetch(session.client.tools()).await)
+pub async fn fetch(target: &Target, client: &Client) -> Result<List<Tool>, Failure> {
+    let mut tools = List::fetch(client.tools()).await?;
+    tools.items.retain(|tool| target.allows_tool(&tool.name));
+    Ok(tools)
 }
 
-/// With `--json`, a server that failed is part of the document too.
-pub fn report(
-    output: &Output,
-    server: &str,
-    tools: Result<List<Tool>, Failure>,
-) -> Result<(), Failure> {
-    let tools = match tools {
-        Err(failure)
-            if output.json && !matches!(failure.status, Status::Usage | Status::Interrupted) =>
-        {
-            output.document(&json!({"tools": [], "errors": errors(server, &failure.message)}))?;
-            return Err(Failure::silent(failure.status));
-        }
-        tools => tools?,
-    };
-    let errors = errors(server, &tools.problems);
-    if output.json {
-        return output.document(&json!({"tools": tools.labelled(server), "errors": errors}));
-    }
-    let row = |Tool { name, description, input_schema, .. }| {
-        let schema = Value::Object(input_schema);
+pub async fn list(options: &Options) -> Result<(), Failure> {
+    let all = Lists::fetch(&options.server, fetch).await?;
+    let document = || json!({"tools": all.labelled(|_| true)});
+    all.print(&options.output(), document, ["Tool", "Arguments", "Description"], |server, tool| {
+        let schema = Value::Object(tool.input_schema.clone());
         let requires = |name: &str| {
             schema["required"].as_array().is_some_and(|all| all.contains(&name.into()))
         };
         let names = schema["properties"].as_object().into_iter().flat_map(JsonObject::keys);
-        [name, usage(names.map(|name| (name, requires(name)))), description.unwrap_or_default()]
-    };
-    output.table(["Tool", "Arguments", "Description"], tools.items.into_iter().map(row).collect())
+        let arguments = usage(names.map(|name| (name, requires(name))));
+        [server.qualify(&tool.name), arguments, tool.description.clone().unwrap_or_default()]
+    })
 }
 
 pub async fn call(
@@ -52,8 +39,11 @@ pub async fn call(
     pairs: &[String],
     detach: bool,
 ) -> Result<(), Failure> {
-    let Session { client, output, following, .. } = session;
-    let tools = List::fetch(client.tools()).await?;
+    let Session { client, target, output, following, .. } = session;
+    if !target.allows_tool(name) {
+        return Err(Failure::usage(format!("the tool `{name}` is disabled in its server's list")));
+    }
+    let tools = fetch(target, client).await?;
     let Some(tool) = tools.items.iter().find(|tool| tool.name == name) else {
         tools.problems.iter().for_each(crate::output::warn);
         let names: Vec<_> = tools.items.iter().map(|tool| tool.name.as_str()).collect();

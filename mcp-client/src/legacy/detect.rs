@@ -31,7 +31,8 @@ pub enum Era {
 type Found = (DiscoverResult, Option<Legacy>);
 
 pub(crate) async fn detect(modern: &Arc<Connection>, era: Option<Era>) -> Result<Found, Error> {
-    let probe = || Call::typed(modern, DiscoverParams::new()).into_future();
+    let startup = modern.limits.startup;
+    let probe = || Call::typed(modern, DiscoverParams::new()).timeout(startup).into_future();
     match era {
         Some(Era::Modern) => return Ok((probe().await?, None)),
         Some(Era::Legacy) => return initialize(modern, Revision::NEWEST).await,
@@ -45,7 +46,7 @@ pub(crate) async fn detect(modern: &Arc<Connection>, era: Option<Era>) -> Result
     }
     let is_child = modern.wire.endpoint().is_none();
     let mut probing = pin!(maybe_done(probe()));
-    if timeout(modern.limits.probe.min(modern.limits.silence / 2), &mut probing).await.is_err() {
+    if timeout(modern.limits.probe.min(startup / 2), &mut probing).await.is_err() {
         // It ignores the probe or is slow to start, and only its next reply tells which.
         let mut greeting = pin!(maybe_done(initialize(modern, Revision::NEWEST)));
         tokio::select! {

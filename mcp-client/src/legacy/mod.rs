@@ -90,7 +90,7 @@ impl Legacy {
         if let Some(session) = current.as_ref().filter(|session| !session.channel.is_over()) {
             return Ok(session.clone());
         }
-        let (method, after) = (InitializeParams::NAME.into(), self.0.limits.silence);
+        let (method, after) = (InitializeParams::NAME.into(), self.0.limits.startup);
         let begun = timeout(after, self.begin()).await;
         Ok(current.insert(Arc::new(begun.map_err(|_| Error::Timeout { method, after })??)).clone())
     }
@@ -142,7 +142,10 @@ impl Legacy {
         let initialized =
             Notification::Other { method: INITIALIZED.into(), params: JsonObject::new() };
         channel.tell(&Message::Notification(initialized)).await?;
-        if self.0.answerers.has_any() {
+        let declared = self.0.hello.capabilities.as_ref();
+        if declared.is_some_and(|it| {
+            it.elicitation.is_some() || it.sampling.is_some() || it.roots.is_some()
+        }) {
             let _ = timeout(STREAM_PATIENCE, channel.listen()).await;
         }
 

@@ -1,0 +1,165 @@
+//! `bridge`: one server of either era, as a stdio server for a host of either era.
+//!
+//! The two legacy edges do all the translating. This only passes modern rounds from one to the other.
+
+use std::sync::Arc;
+
+use futures_util::TryStreamExt;
+use mcpbelt_client::protocol::{
+    Acknowledged, DiscoverParams, JsonObject, ListChanged, ListenParams, ListenResult, Method,
+    Notification, Outcome, PROTOCOL_VERSION, RequestId, ResourceUpdated, ResultMeta, RpcError,
+    SUBSCRIPTION_ID_KEY, SubscriptionFilter, from_object, to_object,
+};
+use mcpbelt_client::{Client, Error};
+use mcpbelt_server::{Next, Reply, Request, Server};
+use serde_json::{Value, json};
+use tokio::sync::OnceCell;
+use tower::layer::layer_fn;
+use tower::service_fn;
+
+use crate::failure::Failure;
+use crate::output::{concealed, warn};
+use crate::session::interruptible;
+use crate::target::Target;
+
+struct Bridge {
+    target: Target,
+    client: OnceCell<Client>,
+}
+
+#[expect(deprecated, reason = "logging is deprecated, but has to pass")]
+pub async fn run(target: Target) -> Result<(), Failure> {
+    target.reach.as_ref().map_err(|failure| target.blame(failure.clone()))?;
+    let bridge = Arc::new(Bridge { target, client: OnceCell::new() });
+    let forward = layer_fn(|_: Next| {
+        let bridge = bridge.clone();
+        service_fn(move |request| {
+            let bridge = bridge.clone();
+            async move { Ok::<_, RpcError>(bridge.forward(request).await.unwrap_or_else(Reply::from)) }
+        })
+    });
+    let server = Server::new("mcpbelt-bridge", env!("CARGO_PKG_VERSION")).logging().layer(forward);
+    let server = server.limits(|limits| limits.message_bytes = limits.bytes_in_flight);
+    let served = interruptible(async { server.serve_stdio().await.map_err(Failure::usage) }).await;
+    if let Some(client) = bridge.client.get() {
+        client.clone().close().await;
+    }
+    served
+}
+
+impl Bridge {
+    /// Connects on the host's first request, since a legacy server has to be told what that host
+    /// can do. After a failure the next request tries again.
+    async fn client(&self, first: &Request) -> Result<&Client, RpcError> {
+        let declared = first.meta.client_capabilities.clone().unwrap_or_default();
+        let builder = Client::builder().capabilities(|ours| *ours = declared).limits(|limits| {
+            // It is for the host to say when it has waited enough.
+            limits.silence = self.target.timeout.unwrap_or(limits.request_timeout);
+            limits.startup = self.target.startup.unwrap_or(limits.startup);
+        });
+        let builder =
+            first.meta.client_info.clone().into_iter().fold(builder, |it, info| it.info(info));
+        let connected = self.client.get_or_try_init(|| self.target.connect(builder)).await;
+        connected.map_err(|failure| self.failed(failure))
+    }
+
+    fn failed(&self, failure: Failure) -> RpcError {
+        let message = self.target.blame(failure).to_string();
+        warn(&message);
+        RpcError::internal(concealed(&message))
+    }
+
+    fn refused(&self, error: Error) -> RpcError {
+        match error {
+            Error::Rpc { error, .. } => *error,
+            error => self.failed(error.into()),
+        }
+    }
+
+    #[expect(deprecated, reason = "logging is deprecated, but has to pass")]
+    async fn forward(&self, request: Request) -> Result<Reply, RpcError> {
+        let client = self.client(&request).await?;
+        if request.method == ListenParams::NAME {
+            return self.listen(client, request).await;
+        }
+        if let Some(tool) = request.name().filter(|_| request.method == "tools/call")
+            && !self.target.allows_tool(tool)
+        {
+            return Err(RpcError::invalid_params(format!("The tool `{tool}` is disabled.")));
+        }
+        let (notifier, Request { method, params, mut meta, .. }) = (request.notifier(), request);
+        let (token, level) = (meta.progress_token.take(), meta.log_level.take());
+        let mut call = client.request_by_name(&method, params).fresh().meta(|ours| *ours = *meta);
+        if let (Some(notifier), Some(token)) = (notifier.clone(), token) {
+            call = call.on_progress(move |progress| {
+                let mut progress = progress.clone();
+                progress.progress_token = token.clone();
+                notifier.notify(Notification::Progress(progress));
+            });
+        }
+        if let (Some(notifier), Some(level)) = (notifier, level) {
+            call = call.on_log(level, move |log| notifier.notify(Notification::Log(log.clone())));
+        }
+        let mut outcome: Outcome<JsonObject> = call.round().await.map_err(|it| self.refused(it))?;
+        if let Outcome::Complete(result) = &mut outcome {
+            result.retain(|key, value| key != "nextCursor" || !value.is_null());
+            if method == DiscoverParams::NAME {
+                result.insert("supportedVersions".into(), json!([PROTOCOL_VERSION]));
+            }
+            if let Some(Value::Array(tools)) = result.get_mut("tools") {
+                tools.retain(|tool| {
+                    self.target.allows_tool(tool["name"].as_str().unwrap_or_default())
+                });
+            }
+        }
+        Ok(outcome.into())
+    }
+
+    async fn listen(&self, client: &Client, request: Request) -> Result<Reply, RpcError> {
+        let notifier =
+            request.notifier().ok_or_else(|| RpcError::internal("There is no stream."))?;
+        let ListenParams { notifications, .. } =
+            from_object(request.params).map_err(|it| RpcError::invalid_params(it.to_string()))?;
+        let mut changes = client.listen(notifications).await.map_err(|it| self.refused(it))?;
+        let announce = async |change| notifier.announce(tagged(change, &request.id)).await;
+        announce(Notification::Acknowledged(Acknowledged::new(changes.honoured().clone()))).await;
+        let passed = async {
+            while let Some(change) = changes.try_next().await? {
+                let all = match change {
+                    // The stream was opened again, so anything may have changed meanwhile.
+                    Notification::Acknowledged(again) => everything_in(again.notifications),
+                    change => vec![change],
+                };
+                for change in all {
+                    announce(change).await;
+                }
+            }
+            Ok(())
+        };
+        tokio::select! {
+            passed = passed => passed.map_err(|error| self.refused(error))?,
+            () = notifier.stopping() => {}
+        }
+        Ok(Outcome::Complete(ListenResult::new(ResultMeta::new().subscription_id(request.id)))
+            .into())
+    }
+}
+
+/// The same change, on the host's subscription.
+fn tagged(change: Notification, subscription: &RequestId) -> Notification {
+    let mut params = json!(change)["params"].take();
+    params["_meta"] = json!({SUBSCRIPTION_ID_KEY: subscription});
+    let params = to_object(params).unwrap_or_default();
+    Notification::from_parts(change.method().into(), params).unwrap_or(change)
+}
+
+fn everything_in(filter: SubscriptionFilter) -> Vec<Notification> {
+    let lists = [
+        filter.tools_list_changed.map(|_| Notification::ToolsChanged(ListChanged::new())),
+        filter.prompts_list_changed.map(|_| Notification::PromptsChanged(ListChanged::new())),
+        filter.resources_list_changed.map(|_| Notification::ResourcesChanged(ListChanged::new())),
+    ];
+    let uris = filter.resource_subscriptions.into_iter().flatten();
+    let resources = uris.map(|uri| Notification::ResourceUpdated(ResourceUpdated::new(uri)));
+    lists.into_iter().flatten().chain(resources).collect()
+}

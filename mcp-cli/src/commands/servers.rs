@@ -1,0 +1,88 @@
+//! `servers`: how each server is doing.
+
+use std::time::Instant;
+
+use mcpbelt_client::protocol::{DiscoverParams, JsonObject, ServerCapabilities};
+use mcpbelt_client::{Client, Era};
+use serde_json::{Value, json};
+
+use crate::Options;
+use crate::failure::{Failure, Status};
+use crate::output::{self, concealed};
+use crate::target::{Target, survey};
+
+pub fn era_name(era: Era) -> &'static str {
+    if era == Era::Modern { "modern" } else { "legacy" }
+}
+
+pub async fn list(options: &Options) -> Result<(), Failure> {
+    let targets = options.server.all()?;
+    let enabled = targets.iter().filter(|target| !target.is_disabled()).cloned().collect();
+    let (mut surveyed, mut status) = (survey(enabled, examine).await?.into_iter(), Status::Done);
+    let mut describe = |target: &Target| {
+        let mut server = match (!target.is_disabled()).then(|| surveyed.next()).flatten() {
+            None => json!({"status": "disabled"}),
+            Some((_, Ok(facts))) => facts,
+            Some((_, Err(failure))) => {
+                status = status.max(failure.status);
+                output::warn(target.blame(failure.clone()));
+                json!({"status": "failed", "error": concealed(&failure.to_string())})
+            }
+        };
+        server["name"] = target.label.as_str().into();
+        server
+    };
+    let (servers, output): (Vec<_>, _) =
+        (targets.iter().map(&mut describe).collect(), options.output());
+    if output.json {
+        output.document(&json!({"servers": servers}))?;
+    } else {
+        let heading = ["Server", "Status", "Era", "Revision", "Tools", "Latency", "Offers"];
+        output.table(heading, servers.iter().map(row).collect())?;
+    }
+    status.into_result()
+}
+
+async fn examine(target: &Target, client: &Client) -> Result<Value, Failure> {
+    // The cheapest request of each era. A refusal has been there and back too.
+    let start = Instant::now();
+    let reply = match client.era() {
+        Era::Modern => client.request(DiscoverParams::new()).fresh().await.map(drop),
+        Era::Legacy => client.request_by_name::<JsonObject>("ping", ()).await.map(drop),
+    };
+    let latency = start.elapsed();
+    reply.or_else(|error| error.code().map(drop).ok_or(error))?;
+    let tools = super::tools::fetch(target, client).await?;
+    Ok(json!({
+        "status": "ok",
+        "era": era_name(client.era()),
+        "protocolVersion": client.protocol_version(),
+        "serverInfo": client.server_info(),
+        "capabilities": client.server().capabilities,
+        "tools": tools.items.len(),
+        "latencyMs": latency.as_micros() as f64 / 1000.0,
+    }))
+}
+
+fn row(server: &Value) -> [String; 7] {
+    let text = |key: &str| server[key].as_str().unwrap_or_default().to_owned();
+    let tools = server["tools"].as_u64().map(|count| count.to_string());
+    let latency = server["latencyMs"].as_f64().map(|millis| format!("{millis:.1} ms"));
+    let offered = serde_json::from_value(server["capabilities"].clone()).map(offers);
+    let [tools, latency] = [tools, latency].map(Option::unwrap_or_default);
+    let last = offered.unwrap_or_else(|_| text("error"));
+    [text("name"), text("status"), text("era"), text("protocolVersion"), tools, latency, last]
+}
+
+fn offers(offered: ServerCapabilities) -> String {
+    let usual = [
+        offered.tools.and(Some("tools")),
+        offered.resources.and(Some("resources")),
+        offered.prompts.and(Some("prompts")),
+        offered.completions.and(Some("completions")),
+        offered.logging.and(Some("logging")),
+    ];
+    let extensions = offered.extensions.iter().flat_map(JsonObject::keys);
+    let extensions = extensions.map(|name| name.trim_start_matches("io.modelcontextprotocol/"));
+    usual.into_iter().flatten().chain(extensions).collect::<Vec<_>>().join(", ")
+}

@@ -1,0 +1,100 @@
+//! One server, and connecting to it or to many at once.
+
+use std::time::Duration;
+
+use futures_util::{StreamExt, stream};
+use mcpbelt_client::config::{Reach, ServerConfig};
+use mcpbelt_client::protocol::ElicitResult;
+use mcpbelt_client::{Builder, Client};
+
+use crate::failure::{Failure, Status};
+use crate::session::interruptible;
+
+const AT_ONCE: usize = 32;
+
+/// How long one server of many may take over its lists, however busy it keeps the line.
+const SURVEY_TIME: Duration = Duration::from_secs(60);
+
+#[derive(Clone)]
+pub struct Target {
+    /// What the user calls it, with no secret in it.
+    pub label: String,
+    /// The options that reach it again.
+    pub words: String,
+    pub timeout: Option<Duration>,
+    pub startup: Option<Duration>,
+    /// Its entry, if it comes from a list.
+    pub listed: Option<ServerConfig>,
+    pub reach: Result<Reach, Failure>,
+}
+
+impl Target {
+    pub fn is_started(&self) -> bool {
+        matches!(self.reach, Ok(Reach::Stdio(_)))
+    }
+
+    pub fn is_disabled(&self) -> bool {
+        self.listed.as_ref().is_some_and(|server| server.disabled)
+    }
+
+    pub fn allows_tool(&self, tool: &str) -> bool {
+        self.listed.as_ref().is_none_or(|server| server.allows_tool(tool))
+    }
+
+    /// An item's name as other commands take it.
+    pub fn qualify(&self, item: &str) -> String {
+        if self.listed.is_some() { format!("{}/{item}", self.label) } else { item.into() }
+    }
+
+    /// A server that lives for a moment would begin its tasks' steps, and break them off.
+    pub fn without_workers(mut self) -> Self {
+        if let Ok(Reach::Stdio(child)) = self.reach {
+            self.reach = Ok(Reach::Stdio(child.env("MCPBELT_ROLE", "serve")));
+        }
+        self
+    }
+
+    /// A client for lists. It declares what `call` does, since a legacy server may list by that.
+    pub fn builder(&self) -> Builder {
+        Client::builder().on_question(async |_| Ok(ElicitResult::cancel())).limits(|limits| {
+            if let Some(timeout) = self.timeout {
+                (limits.silence, limits.request_timeout) = (timeout, timeout);
+            }
+            limits.startup = self.startup.unwrap_or(limits.startup);
+        })
+    }
+
+    pub async fn connect(&self, builder: Builder) -> Result<Client, Failure> {
+        builder.connect(self.reach.clone()?).await.map_err(Failure::of_server)
+    }
+
+    /// Says whose failure it is.
+    pub fn blame(&self, failure: Failure) -> Failure {
+        let message = failure.message.map(|message| format!("{}: {message}", self.label));
+        Failure { message, ..failure }
+    }
+}
+
+/// Connects to the servers side by side, and does `work` with each. The order is kept.
+pub async fn survey<T>(
+    targets: Vec<Target>,
+    work: impl AsyncFn(&Target, &Client) -> Result<T, Failure>,
+) -> Result<Vec<(Target, Result<T, Failure>)>, Failure> {
+    let visit = async |target: &Target| {
+        let client = target.connect(target.builder()).await?;
+        let limit = target.timeout.unwrap_or(SURVEY_TIME);
+        let found = tokio::time::timeout(limit, work(target, &client)).await;
+        client.close().await;
+        let slow = format!("it had not finished after {limit:?}. --timeout gives it longer.");
+        found.unwrap_or_else(|_| Err(Failure::new(Status::Server, slow)))
+    };
+    let visits = stream::iter(targets).enumerate().map(async |(at, target)| {
+        let target = target.without_workers();
+        let found = visit(&target).await;
+        (at, target, found)
+    });
+    let mut all: Vec<_> =
+        interruptible(async { Ok(visits.buffer_unordered(AT_ONCE).collect().await) }).await?;
+    all.sort_by_key(|(at, ..)| *at);
+    Ok(all.into_iter().map(|(_, target, found)| (target, found)).collect())
+}

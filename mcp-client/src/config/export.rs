@@ -1,0 +1,75 @@
+//! A server in the words of mcpbelt's own list, which are Claude Code's and a few more.
+
+use std::path::Path;
+
+use mcpbelt_core::JsonObject;
+use serde_json::{Value, json};
+
+use super::resolve::Folders;
+use super::server::Launch;
+use super::tree::Template;
+use super::{ConfigError, ServerConfig, Variables};
+
+impl ServerConfig {
+    /// An entry for `mcpServers` that means the same in a file elsewhere. Variables stay variables,
+    /// so no secret is copied that was not written in the list itself.
+    pub fn to_json(&self, variables: &Variables) -> Result<JsonObject, ConfigError> {
+        let folders = Folders::of(&self.place.file, variables);
+        let text = |template: &Template| self.moved(&template.text, &folders);
+        let path = |template: &Template| anchored(&text(template), &folders.base);
+        let mut entry = match self.launch.as_ref().map_err(Clone::clone)? {
+            Launch::Command { words, env, folder } => {
+                let env =
+                    env.iter().map(|(name, value)| (name.clone(), json!(value.as_ref().map(text))));
+                let project = || folders.is_project.then(|| folders.base.display().to_string());
+                let program = text(&words[0]);
+                json!({
+                    // In a list, so that a space in it is never taken for the end of the program.
+                    "command": if program.contains(' ') { json!([program]) } else { json!(program) },
+                    "args": words[1..].iter().map(text).collect::<Vec<_>>(),
+                    "env": env.collect::<JsonObject>(),
+                    "cwd": folder.as_ref().map(path).or_else(project),
+                })
+            }
+            Launch::Address { url, headers } => {
+                let headers =
+                    headers.iter().map(|(name, value)| (name.clone(), text(value).into()));
+                json!({"type": "http", "url": text(url), "headers": headers.collect::<JsonObject>()})
+            }
+        };
+        entry["envFile"] = json!(self.env_file.as_ref().map(path));
+        entry["disabled"] = json!(self.disabled.then_some(true));
+        entry["startupTimeoutSec"] = json!(self.startup_timeout.map(|time| time.as_secs_f64()));
+        entry["toolTimeoutSec"] = json!(self.tool_timeout.map(|time| time.as_secs_f64()));
+        entry["disabledTools"] = json!(self.hidden_tools);
+        let mut entry = mcpbelt_core::to_object(entry).unwrap_or_default();
+        entry.retain(|_, value| ![Value::Null, json!([]), json!({})].contains(value));
+        entry.extend(self.only_tools.iter().map(|tools| ("enabledTools".into(), json!(tools))));
+        Ok(entry)
+    }
+
+    /// Fills in what only the file's own place or its `inputs` can say.
+    fn moved(&self, text: &str, folders: &Folders) -> String {
+        let mut text = text.to_owned();
+        if !folders.is_global {
+            let (folder, name) =
+                (&folders.workspace, folders.workspace.file_name().unwrap_or_default());
+            text = text.replace("${workspaceFolderBasename}", &name.to_string_lossy());
+            for variable in ["${workspaceFolder}", "${workspaceRoot}"] {
+                text = text.replace(variable, &folder.to_string_lossy());
+            }
+        }
+        for (id, default) in self.input_defaults.iter() {
+            text =
+                text.replace(&format!("${{input:{id}}}"), &format!("${{input:{id}:-{default}}}"));
+        }
+        let mut parts = text.split("{file:");
+        let start = parts.next().unwrap_or_default().to_owned();
+        parts.fold(start, |text, rest| format!("{text}{{file:{}", anchored(rest, &folders.base)))
+    }
+}
+
+fn anchored(path: &str, base: &Path) -> String {
+    let is_settled = path.starts_with(['~', '$', '{']);
+    if is_settled { path.into() } else { base.join(path).display().to_string() }
+}

@@ -1,0 +1,94 @@
+//! Where hosts keep their lists.
+
+use std::path::{Path, PathBuf};
+
+use super::Variables;
+
+const IN_PROJECT: [(&str, &str); 7] = [
+    ("Claude Code", ".mcp.json"),
+    ("Cursor", ".cursor/mcp.json"),
+    ("VS Code", ".vscode/mcp.json"),
+    ("Gemini CLI", ".gemini/settings.json"),
+    ("Codex", ".codex/config.toml"),
+    ("opencode", "opencode.json"),
+    ("opencode", "opencode.jsonc"),
+];
+
+/// A file in which a host keeps its servers.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct HostFile {
+    /// The host, such as `Cursor`.
+    pub host: &'static str,
+    /// The file.
+    pub path: PathBuf,
+}
+
+/// The hosts' files that exist: those of the project in `folder`, and then the user's.
+///
+/// A project's file is its author's word on what to run. Ask before you start anything from one.
+pub fn host_files(folder: &Path, variables: &Variables) -> Vec<HostFile> {
+    let in_project = IN_PROJECT.map(|(host, path)| HostFile { host, path: folder.join(path) });
+    let mut found: Vec<HostFile> = Vec::new();
+    for file in in_project.into_iter().chain(global_files(variables)) {
+        if file.path.is_file() && !found.contains(&file) {
+            found.push(file);
+        }
+    }
+    found
+}
+
+fn global_files(variables: &Variables) -> Vec<HostFile> {
+    let Some(home) = variables.home() else { return Vec::new() };
+    let (settings, xdg) = (variables.settings(&home), variables.xdg_config(&home));
+    let codex = variables.folder("CODEX_HOME").unwrap_or_else(|| home.join(".codex"));
+    let files = [
+        ("Claude Desktop", settings.join("Claude/claude_desktop_config.json")),
+        ("Claude Code", home.join(".claude.json")),
+        ("Cursor", home.join(".cursor/mcp.json")),
+        ("VS Code", settings.join("Code/User/mcp.json")),
+        ("VS Code", settings.join("Code/User/settings.json")),
+        ("Windsurf", home.join(".codeium/windsurf/mcp_config.json")),
+        ("Gemini CLI", home.join(".gemini/settings.json")),
+        ("Codex", codex.join("config.toml")),
+        ("opencode", xdg.join("opencode/opencode.json")),
+        ("opencode", xdg.join("opencode/opencode.jsonc")),
+    ];
+    files.into_iter().map(|(host, path)| HostFile { host, path }).collect()
+}
+
+pub(super) fn is_global(file: &Path, variables: &Variables) -> bool {
+    variables.own_list().is_some_and(|own| own == file)
+        || global_files(variables).iter().any(|global| global.path == file)
+}
+
+/// The folder of the project that a file belongs to, if it is where a host looks in one.
+pub(super) fn project_of(file: &Path) -> Option<&Path> {
+    let folder = file.parent()?;
+    IN_PROJECT.iter().find_map(|(_, path)| match path.split_once('/') {
+        Some((hidden, _)) => folder.parent().filter(|_| folder.ends_with(hidden)),
+        None => file.ends_with(path).then_some(folder),
+    })
+}
+
+impl Variables {
+    /// Where mcpbelt keeps its own list: `mcpbelt/servers.json` in `XDG_CONFIG_HOME` or `~/.config`.
+    pub fn own_list(&self) -> Option<PathBuf> {
+        let folder =
+            self.folder("XDG_CONFIG_HOME").or_else(|| Some(self.home()?.join(".config")))?;
+        Some(folder.join("mcpbelt/servers.json"))
+    }
+
+    fn xdg_config(&self, home: &Path) -> PathBuf {
+        self.folder("XDG_CONFIG_HOME").unwrap_or_else(|| home.join(".config"))
+    }
+
+    /// Where desktop programs keep their settings.
+    fn settings(&self, home: &Path) -> PathBuf {
+        match std::env::consts::OS {
+            "macos" => home.join("Library/Application Support"),
+            "windows" => self.folder("APPDATA").unwrap_or_else(|| home.join("AppData/Roaming")),
+            _ => self.xdg_config(home),
+        }
+    }
+}

@@ -1,0 +1,180 @@
+//! The lists of servers that people already have: those of Claude Desktop, Claude Code, Cursor,
+//! Windsurf, Gemini CLI, VS Code, opencode and Codex.
+//!
+//! Reading a list starts nothing and looks up no variable. A server that is wrongly written fails
+//! when it is [resolved](ServerConfig::resolve), and never hides the others.
+//!
+//! ```
+//! use mcpbelt_client::config::{Config, Variables};
+//!
+//! let text = r#"{"servers": {
+//!     "wiki": {"url": "https://wiki.example/mcp", "headers": {"X-Key": "${env:WIKI_KEY}"}},
+//! }}"#;
+//! let config = Config::parse(text, "mcp.json")?;
+//! let wiki = config.server("wiki").unwrap();
+//!
+//! let error = wiki.resolve(&Variables::default()).unwrap_err();
+//! assert_eq!(
+//!     error.to_string(),
+//!     "mcp.json, line 2, `servers.wiki.headers.X-Key`: the variable WIKI_KEY is not set"
+//! );
+//! let resolved = wiki.resolve(&Variables::from_env().set("WIKI_KEY", "k3y"))?;
+//! let connecting = mcpbelt_client::Client::connect(resolved.reach);
+//! # Ok::<(), mcpbelt_client::config::ConfigError>(())
+//! ```
+
+mod env_file;
+mod export;
+mod hosts;
+mod resolve;
+mod secrets;
+mod server;
+mod tree;
+mod variables;
+
+use std::collections::HashMap;
+use std::fmt;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+pub use hosts::{HostFile, host_files};
+pub use resolve::{Reach, Resolved};
+pub use secrets::Secrets;
+pub use server::ServerConfig;
+use tree::Node;
+pub use variables::Variables;
+
+/// The `version` that mcpbelt writes into its own list.
+pub const FORMAT_VERSION: u32 = 1;
+
+const FILE_BYTES: u64 = 64 * 1024 * 1024;
+
+/// A list of servers.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Config {
+    /// In the file's order, the disabled ones too.
+    pub servers: Vec<ServerConfig>,
+}
+
+/// What is wrong with a list, and where. It never quotes a value, which may be a secret.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub struct ConfigError {
+    /// The file.
+    pub file: PathBuf,
+    /// The line, from 1.
+    pub line: Option<usize>,
+    /// The key, such as `mcpServers.wiki.url`.
+    pub key: Option<String>,
+    /// What is wrong there.
+    pub problem: String,
+}
+
+impl ConfigError {
+    fn new(file: &Path, line: Option<usize>, problem: impl fmt::Display) -> Self {
+        Self { file: file.into(), line, key: None, problem: problem.to_string() }
+    }
+}
+
+impl fmt::Display for ConfigError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.file.display())?;
+        self.line.iter().try_for_each(|line| write!(f, ", line {line}"))?;
+        self.key.iter().try_for_each(|key| write!(f, ", `{key}`"))?;
+        write!(f, ": {}", self.problem)
+    }
+}
+
+impl Config {
+    /// Reads a file of up to 64 MiB, in UTF-8 or in UTF-16 with a byte-order mark.
+    pub fn read(file: impl AsRef<Path>) -> Result<Self, ConfigError> {
+        Self::parse(&read_text(file.as_ref())?, file)
+    }
+
+    /// Reads JSON, with comments and trailing commas, or TOML. `file` is named in errors, and is
+    /// what relative paths and `${workspaceFolder}` start from.
+    pub fn parse(text: &str, file: impl AsRef<Path>) -> Result<Self, ConfigError> {
+        let root = tree::parse(text, file.as_ref())?;
+        let version = root.get(&["mcpbelt"])?.and_then(|ours| ours.get(&["version"]).ok()?);
+        if let Some(version) = version
+            && version.text()?.text != FORMAT_VERSION.to_string()
+        {
+            return Err(version.error("a newer release of mcpbelt has written this file"));
+        }
+        let defaults = input_defaults(&root);
+        let (mut servers, mut places) = (Vec::<ServerConfig>::new(), HashMap::new());
+        for (list, members) in lists(&root)?.into_iter().enumerate() {
+            for (name, node) in members {
+                let mut server = ServerConfig::new(name, node, &defaults);
+                match places.insert(name, (servers.len(), list)) {
+                    None => servers.push(server),
+                    Some((at, earlier_list)) => {
+                        // A project's own server takes the place of the user's.
+                        if earlier_list == list {
+                            server.launch = Err(node.error("two servers have this name"));
+                        }
+                        places.insert(name, (at, list));
+                        servers[at] = server;
+                    }
+                }
+            }
+        }
+        Ok(Self { servers })
+    }
+
+    /// The server of this name.
+    pub fn server(&self, name: &str) -> Option<&ServerConfig> {
+        self.servers.iter().find(|server| server.name == name)
+    }
+}
+
+type Members<'n> = Vec<(&'n str, &'n Node)>;
+
+/// The lists in a file that may hold a host's other settings too, the most particular last.
+fn lists(root: &Node) -> Result<Vec<Members<'_>>, ConfigError> {
+    let mut lists = Vec::new();
+    for name in ["mcpServers", "servers", "mcp.servers"] {
+        lists.extend(root.get(&[name])?.map(Node::members).transpose()?);
+    }
+    if let Some(mcp) = root.get(&["mcp"])? {
+        // VS Code's settings nest their list here. For Gemini CLI it holds settings, not servers.
+        let nested = mcp.get(&["servers"])?.filter(|it| !server::is_server(it));
+        let mut members = nested.unwrap_or(mcp).members()?;
+        members.retain(|(_, member)| nested.is_some() || member.members().is_ok());
+        lists.push(members);
+    }
+    // Claude Code keeps the servers of each project under its folder.
+    if let (Ok(Some(projects)), Ok(here)) = (root.get(&["projects"]), std::env::current_dir()) {
+        let projects = projects.members().unwrap_or_default();
+        let ours = projects.into_iter().find(|(folder, _)| Path::new(folder) == here);
+        let list = ours.map(|(_, project)| project.get(&["mcpServers"])).transpose()?.flatten();
+        lists.extend(list.map(Node::members).transpose()?);
+    }
+    let bare = root.members()?;
+    if lists.is_empty() && !bare.is_empty() && bare.iter().all(|(_, it)| server::is_server(it)) {
+        lists.push(bare);
+    }
+    Ok(lists)
+}
+
+/// VS Code's `inputs` that have a default, by id.
+fn input_defaults(root: &Node) -> std::sync::Arc<HashMap<String, String>> {
+    let holder = root.get(&["mcp"]).ok().flatten().unwrap_or(root);
+    let inputs = holder.get(&["inputs"]).ok().flatten().map(Node::items).unwrap_or_default();
+    let field = |input: &Node, name| Some(input.get(&[name]).ok()??.text().ok()?.text);
+    let defaults = inputs.iter().filter_map(|it| Some((field(it, "id")?, field(it, "default")?)));
+    std::sync::Arc::new(defaults.collect())
+}
+
+fn read_text(file: &Path) -> Result<String, ConfigError> {
+    let decode =
+        |source| DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(source);
+    let source = std::fs::File::open(file);
+    match source.and_then(|source| io::read_to_string(decode(source).take(FILE_BYTES + 1))) {
+        Ok(text) if text.len() as u64 <= FILE_BYTES => Ok(text),
+        Ok(_) => Err(ConfigError::new(file, None, "it is larger than 64 MiB")),
+        Err(error) => Err(ConfigError::new(file, None, format_args!("it cannot be read: {error}"))),
+    }
+}

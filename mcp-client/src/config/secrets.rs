@@ -1,0 +1,82 @@
+//! Keeping a server's secrets out of messages. Ours never quote one, but they pass on a child's
+//! stderr and a server's refusals, which may.
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+use std::fmt;
+use std::path::Path;
+
+/// What may be secret among a server's settings.
+#[derive(Clone, Default)]
+pub struct Secrets(BTreeSet<(Reverse<usize>, String)>);
+
+impl Secrets {
+    /// `text` with `***` in place of each.
+    pub fn conceal(&self, text: &str) -> String {
+        self.0.iter().fold(text.to_owned(), |text, (_, secret)| text.replace(secret, "***"))
+    }
+
+    /// Adds the value of a header or a variable. To hide a short one would garble a message, so
+    /// that is done only if its `name` speaks of a secret.
+    pub fn add(&mut self, name: &str, value: &str) {
+        let shortest = if sounds_secret(name) { 4 } else { 12 };
+        let is_folder_or_file = || Path::new(value).is_absolute() && Path::new(value).exists();
+        if value.len() < shortest || is_folder_or_file() {
+            return;
+        }
+        // The token after `Bearer`, and each line of a key.
+        let parts = value.lines().chain(value.split_once(' ').map(|(_, token)| token));
+        for part in parts.map(str::trim).filter(|part| part.len() >= shortest) {
+            self.0.insert((Reverse(part.len()), part.to_owned()));
+        }
+        self.add_url(value);
+    }
+
+    /// Adds a URL's password, and what looks like a key in its path or its query.
+    pub fn add_url(&mut self, url: &str) {
+        let Some((_, rest)) = url.split_once("://").filter(|(_, rest)| !rest.contains("://"))
+        else {
+            return;
+        };
+        let (place, query) = rest.split_once('?').unwrap_or((rest, ""));
+        let mut segments = place.split('/');
+        let user = segments.next().and_then(|authority| authority.rsplit_once('@'));
+        user.into_iter()
+            .for_each(|(user, _)| self.add("password", user.rsplit(':').next().unwrap_or(user)));
+        segments.filter(|segment| segment.len() >= 20).for_each(|segment| self.add("", segment));
+        let pairs = query.split('&').filter_map(|pair| pair.split_once('='));
+        pairs.for_each(|(name, value)| self.add(name, value));
+    }
+
+    /// Adds what follows an option such as `--api-key`, and the secrets in URLs.
+    pub fn add_arguments(&mut self, arguments: &[String]) {
+        let options = std::iter::once("").chain(arguments.iter().map(String::as_str));
+        for (before, argument) in options.zip(arguments) {
+            let before = if before.starts_with('-') && !before.contains('=') { before } else { "" };
+            let named = argument.split_once(['=', ':']).filter(|(name, _)| sounds_secret(name));
+            let (name, value) = named.unwrap_or((before, argument));
+            if sounds_secret(name) {
+                self.add(name, value.trim());
+            }
+            self.add_url(argument);
+        }
+    }
+
+    /// Adds another server's.
+    pub fn extend(&mut self, more: Self) {
+        self.0.extend(more.0);
+    }
+}
+
+fn sounds_secret(name: &str) -> bool {
+    let name = name.to_lowercase();
+    ["key", "tok", "secret", "pass", "pwd", "auth", "cred", "cookie"]
+        .iter()
+        .any(|it| name.contains(it))
+}
+
+impl fmt::Debug for Secrets {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} secrets", self.0.len())
+    }
+}

@@ -1,0 +1,216 @@
+//! One server of a list, in whichever host's words.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::ConfigError;
+use super::tree::{Node, Place, Template, plain};
+
+const ADDRESS: [&str; 3] = ["httpUrl", "url", "serverUrl"];
+
+/// A server as a list describes it, with its variables not yet filled in.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct ServerConfig {
+    /// Its name in the list.
+    pub name: String,
+    /// The user has switched it off, so do not start it unasked.
+    pub disabled: bool,
+    /// How long it may take to start.
+    pub startup_timeout: Option<Duration>,
+    /// How long a call may take.
+    pub tool_timeout: Option<Duration>,
+    pub(super) only_tools: Option<Vec<String>>,
+    pub(super) hidden_tools: Vec<String>,
+    pub(super) launch: Result<Launch, ConfigError>,
+    pub(super) env_file: Option<Template>,
+    pub(super) input_defaults: Arc<HashMap<String, String>>,
+    pub(super) place: Place,
+}
+
+#[derive(Clone)]
+pub(super) enum Launch {
+    Command {
+        /// The program, and then its arguments.
+        words: Vec<Template>,
+        /// `None` takes a variable away.
+        env: Vec<(String, Option<Template>)>,
+        folder: Option<Template>,
+    },
+    Address {
+        url: Template,
+        headers: Vec<(String, Template)>,
+    },
+}
+
+pub(super) fn is_server(node: &Node) -> bool {
+    let names = [&["command"][..], &ADDRESS].concat();
+    node.get(&names).ok().flatten().is_some_and(|it| it.members().is_err())
+}
+
+impl ServerConfig {
+    pub(super) fn new(name: &str, node: &Node, defaults: &Arc<HashMap<String, String>>) -> Self {
+        let mut server = Self {
+            name: name.into(),
+            disabled: false,
+            startup_timeout: None,
+            tool_timeout: None,
+            only_tools: None,
+            hidden_tools: Vec::new(),
+            launch: launch(node),
+            env_file: None,
+            input_defaults: defaults.clone(),
+            place: node.place().clone(),
+        };
+        if let Err(error) = server.read_settings(node) {
+            server.launch = Err(error);
+        }
+        server
+    }
+
+    fn read_settings(&mut self, node: &Node) -> Result<(), ConfigError> {
+        let flag = |name| node.get(&[name])?.map(Node::flag).transpose();
+        self.disabled = flag("disabled")? == Some(true) || flag("enabled")? == Some(false);
+        self.env_file = node.get(&["envFile"])?.map(Node::text).transpose()?;
+
+        let names = |keys: &[&str]| {
+            let names = |list| Ok(texts(list)?.into_iter().map(|name| name.text).collect());
+            node.get(keys)?.map(names).transpose()
+        };
+        self.only_tools = names(&["enabledTools", "includeTools"])?;
+        self.hidden_tools = names(&["disabledTools", "excludeTools"])?.unwrap_or_default();
+
+        let time = |key, unit: fn(f64) -> f64| {
+            let read = |node: &Node| {
+                let number = node.text().ok().and_then(|it| it.text.trim().parse().ok());
+                let time = number.and_then(|it| Duration::try_from_secs_f64(unit(it)).ok());
+                time.ok_or_else(|| node.error("this must be a number that is not negative"))
+            };
+            Ok::<_, ConfigError>(
+                node.get(&[key])?.map(read).transpose()?.filter(|it| !it.is_zero()),
+            )
+        };
+        self.startup_timeout = time("startupTimeoutSec", |seconds| seconds)?
+            .or(time("startupTimeoutMs", |millis| millis / 1000.0)?);
+        // Some hosts mean milliseconds by it and some seconds, but none less than a second.
+        let either = |time| if time >= 1000.0 { time / 1000.0 } else { time };
+        self.tool_timeout = time("toolTimeoutSec", |seconds| seconds)?.or(time("timeout", either)?);
+        Ok(())
+    }
+
+    /// Whether the list lets this tool of the server be used.
+    pub fn allows_tool(&self, tool: &str) -> bool {
+        let has_it = |names: &Vec<String>| names.iter().any(|name| name == tool);
+        self.only_tools.as_ref().is_none_or(has_it) && !has_it(&self.hidden_tools)
+    }
+
+    /// The program's name or the URL's host, as written. Whatever else there is may be a secret.
+    pub fn summary(&self) -> Result<String, ConfigError> {
+        Ok(match self.launch.as_ref().map_err(Clone::clone)? {
+            Launch::Command { words, .. } => {
+                let program = words[0].text.split(" -").next().unwrap_or_default();
+                let program = program.rsplit(['/', '\\']).next().unwrap_or_default();
+                program.split(' ').next().unwrap_or_default().into()
+            }
+            Launch::Address { url, .. } => {
+                let rest = url.text.split_once("://").map_or(&*url.text, |(_, rest)| rest);
+                let authority = rest.split(['/', '?', '#']).next().unwrap_or_default();
+                authority.rsplit('@').next().unwrap_or_default().into()
+            }
+        })
+    }
+}
+
+impl fmt::Debug for ServerConfig {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ServerConfig").field("name", &self.name).finish_non_exhaustive()
+    }
+}
+
+fn texts(list: &Node) -> Result<Vec<Template>, ConfigError> {
+    list.items().iter().map(Node::text).collect()
+}
+
+fn members<'n>(node: &'n Node, keys: &[&str]) -> Result<Vec<(&'n str, &'n Node)>, ConfigError> {
+    let table = node.get(keys)?.filter(|it| !(it.is_list() && it.items().is_empty()));
+    Ok(table.map(Node::members).transpose()?.unwrap_or_default())
+}
+
+fn launch(node: &Node) -> Result<Launch, ConfigError> {
+    let is_given = |it: &&Node| !it.text().is_ok_and(|it| it.text.trim().is_empty());
+    let command = node.get(&["command"])?.filter(is_given);
+    let url = node.get(&ADDRESS)?.filter(is_given);
+    let kind = node.get(&["type", "transport", "transportType"])?;
+    // Which kind of HTTP it is, the client finds out: lists are often wrong about that.
+    match (kind.map(Node::text).transpose()?.map(|it| plain(&it.text)).as_deref(), command, url) {
+        (Some("stdio" | "local"), Some(command), _) | (None, Some(command), None) => {
+            launch_command(node, command)
+        }
+        (Some("http" | "sse" | "streamablehttp" | "remote"), _, Some(url))
+        | (None, None, Some(url)) => launch_address(node, url),
+        (Some("stdio" | "local"), ..) => Err(node.error("a stdio server needs a `command`")),
+        (Some("http" | "sse" | "streamablehttp" | "remote"), ..) => {
+            Err(node.error("a remote server needs a `url`"))
+        }
+        (Some(_), ..) => Err(kind.unwrap_or(node).error("this must be `stdio`, `http` or `sse`")),
+        (None, None, None) => Err(node.error("a server needs a `command` or a `url`")),
+        (None, ..) => {
+            Err(node.error("it has both a `command` and a `url`; add a `type` to choose"))
+        }
+    }
+}
+
+fn launch_command(node: &Node, command: &Node) -> Result<Launch, ConfigError> {
+    let split = |line: Template| {
+        let words =
+            shlex::split(&line.text).ok_or_else(|| line.place.error("a quote is not closed"));
+        Ok(words?.into_iter().map(|word| line.with(word)).collect::<Vec<_>>())
+    };
+    let arguments = match node.get(&["args"])? {
+        Some(line) if !line.is_list() => split(line.text()?)?,
+        list => list.map(texts).transpose()?.unwrap_or_default(),
+    };
+    let mut words = texts(command)?;
+    // Cursor takes a whole command line here. A path may have spaces in it too.
+    if let ([line], []) = (&words[..], &arguments[..])
+        && !command.is_list()
+        && !line.text.contains('\\')
+        && !Path::new(&line.text).exists()
+        && line.text.contains(' ')
+    {
+        words = split(line.clone())?;
+    }
+    if words.is_empty() {
+        return Err(command.error("this must name a program"));
+    }
+    words.extend(arguments);
+    let variable = |(name, value): (&str, &Node)| {
+        Ok((name.to_owned(), (!value.is_null()).then(|| value.text()).transpose()?))
+    };
+    let env = members(node, &["env", "environment"])?.into_iter().map(variable);
+    let folder = node.get(&["cwd"])?.map(Node::text).transpose()?;
+    Ok(Launch::Command { words, env: env.collect::<Result<_, ConfigError>>()?, folder })
+}
+
+fn launch_address(node: &Node, url: &Node) -> Result<Launch, ConfigError> {
+    let mut headers = Vec::new();
+    for (name, value) in members(node, &["headers", "httpHeaders"])? {
+        headers.extend(
+            (!value.is_null()).then(|| value.text()).transpose()?.map(|it| (name.into(), it)),
+        );
+    }
+    // Codex names the variables, where others write them into the values.
+    let filled_from = |before: &str, variable: &Node| {
+        variable.text().map(|name| name.with(format!("{before}${{env:{}}}", name.text.trim())))
+    };
+    for (name, variable) in members(node, &["envHttpHeaders"])? {
+        headers.push((name.into(), filled_from("", variable)?));
+    }
+    if let Some(variable) = node.get(&["bearerTokenEnvVar"])? {
+        headers.push(("Authorization".into(), filled_from("Bearer ", variable)?));
+    }
+    Ok(Launch::Address { url: url.text()?, headers })
+}

@@ -1,0 +1,199 @@
+//! Filling in variables, in every host's spelling. One that has no value is an error, so that
+//! neither a placeholder nor an empty string is ever sent in place of a secret.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::path::{MAIN_SEPARATOR_STR, Path, PathBuf};
+
+use super::resolve::Folders;
+use super::tree::Template;
+use super::{ConfigError, Secrets};
+
+const VALUE_BYTES: usize = 1024 * 1024;
+const NESTED_DEFAULTS: usize = 8;
+
+/// What a list's variables are filled in from. The default has nothing.
+#[derive(Clone, Default)]
+#[must_use]
+pub struct Variables {
+    values: HashMap<String, String>,
+}
+
+impl Variables {
+    /// This process's environment.
+    pub fn from_env() -> Self {
+        let text = |(name, value): (std::ffi::OsString, std::ffi::OsString)| {
+            Some((name.into_string().ok()?, value.into_string().ok()?))
+        };
+        Self { values: std::env::vars_os().filter_map(text).collect() }
+    }
+
+    /// Gives `${NAME}` a value. A child does not inherit it.
+    pub fn set(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.values.insert(name.into(), value.into());
+        self
+    }
+
+    /// Gives VS Code's `${input:ID}` a value, as the variable `MCPBELT_INPUT_ID` does.
+    pub fn input(self, id: &str, value: impl Into<String>) -> Self {
+        self.set(input_variable(id), value)
+    }
+
+    pub(super) fn folder(&self, name: &str) -> Option<PathBuf> {
+        self.values.get(name).map(PathBuf::from).filter(|folder| folder.is_absolute())
+    }
+
+    pub(super) fn home(&self) -> Option<PathBuf> {
+        self.folder("HOME").or_else(|| self.folder("USERPROFILE"))
+    }
+}
+
+impl fmt::Debug for Variables {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_set().entries(self.values.keys()).finish()
+    }
+}
+
+fn input_variable(id: &str) -> String {
+    let plain = |it: char| if it.is_ascii_alphanumeric() { it.to_ascii_uppercase() } else { '_' };
+    format!("MCPBELT_INPUT_{}", id.chars().map(plain).collect::<String>())
+}
+
+/// Where one server's variables come from.
+pub(super) struct Scope<'s> {
+    pub(super) outer: &'s Variables,
+    /// Its `envFile` and its `env`, which come first.
+    pub(super) own: HashMap<String, String>,
+    pub(super) input_defaults: &'s HashMap<String, String>,
+    pub(super) folders: Folders,
+    pub(super) secrets: Secrets,
+    /// A variable that is set to nothing counts as missing.
+    pub(super) refuses_empty: bool,
+}
+
+impl Scope<'_> {
+    pub(super) fn fill(&mut self, template: &Template) -> Result<String, ConfigError> {
+        self.expand(&template.text, 0).map_err(|problem| template.place.error(problem))
+    }
+
+    /// For a header or a variable, where Gemini CLI also takes a bare `$NAME`. Only a whole last
+    /// word in capitals counts, since a password may have a dollar sign in it.
+    pub(super) fn fill_value(&mut self, template: &Template) -> Result<String, ConfigError> {
+        let (before, last) =
+            template.text.split_at(template.text.rfind(' ').map_or(0, |at| at + 1));
+        let name = last.strip_prefix('$').or_else(|| last.strip_prefix('%')?.strip_suffix('%'));
+        match name.filter(|name| is_name(name) && *name == name.to_ascii_uppercase()) {
+            Some(name) => self.fill(&template.with(format!("{before}${{{name}}}"))),
+            None => self.fill(template),
+        }
+    }
+
+    /// A path, in which a leading `~` is the home folder.
+    pub(super) fn fill_path(&mut self, template: &Template) -> Result<PathBuf, ConfigError> {
+        self.fill(template).map(|path| self.at_home(path.trim()))
+    }
+
+    pub(super) fn at_home(&self, path: &str) -> PathBuf {
+        match (Path::new(path).strip_prefix("~"), self.outer.home()) {
+            (Ok(rest), Some(home)) => home.join(rest),
+            _ => path.into(),
+        }
+    }
+
+    fn expand(&mut self, mut rest: &str, depth: usize) -> Result<String, String> {
+        if rest.len() > VALUE_BYTES || depth > NESTED_DEFAULTS {
+            return Err("the value is longer than 1 MiB, or has more than 8 nested defaults".into());
+        }
+        let mut filled = String::new();
+        while let Some((before, after)) = rest.split_once('{') {
+            let is_opencode = after.starts_with("env:") || after.starts_with("file:");
+            let prefix = before.strip_suffix('$').or(is_opencode.then_some(before));
+            let Some(prefix) = prefix else {
+                filled.extend([before, "{"]);
+                rest = after;
+                continue;
+            };
+            if prefix.ends_with('$') {
+                filled.extend([prefix, "{"]);
+                rest = after;
+                continue;
+            }
+            let (inside, after) =
+                closed(after).ok_or("a `${` is not closed; `$${` is a plain one")?;
+            filled.extend([prefix, &self.value(inside, depth)?]);
+            if filled.len() > VALUE_BYTES {
+                return Err("with its variables the value is longer than 1 MiB".into());
+            }
+            rest = after;
+        }
+        Ok(filled + rest)
+    }
+
+    fn value(&mut self, inside: &str, depth: usize) -> Result<String, String> {
+        let (name, default) = match inside.split_once(":-") {
+            Some((name, default)) => (name.trim(), Some(default)),
+            None => (inside.trim(), None),
+        };
+        let shown = |path: &Path| path.display().to_string();
+        let found = match name.split_once(':').unwrap_or(("", name)) {
+            ("", "userHome") => {
+                return self.outer.home().as_deref().map(shown).ok_or(unset("HOME"));
+            }
+            ("", "workspaceFolder" | "workspaceRoot") => return Ok(shown(&self.folders.workspace)),
+            ("", "workspaceFolderBasename") => {
+                return Ok(shown(self.folders.workspace.file_name().unwrap_or_default().as_ref()));
+            }
+            ("", "pathSeparator" | "/") => return Ok(MAIN_SEPARATOR_STR.into()),
+            ("" | "env", name) if is_name(name) => self.variable(name).ok_or_else(|| unset(name)),
+            ("input", id) => {
+                let variable = input_variable(id);
+                let given =
+                    self.variable(&variable).or_else(|| self.input_defaults.get(id).cloned());
+                given.ok_or_else(|| format!("the input `{id}` has no value; set {variable}"))
+            }
+            ("file", path) => super::read_text(&self.folders.base.join(self.at_home(path)))
+                .map(|text| text.trim().to_owned())
+                .map_err(|error| error.to_string()),
+            // A shell's own, such as `${1}` or `${name%.*}`.
+            _ if !name.starts_with(char::is_alphabetic) || name.contains(['%', '#', '/', '[']) => {
+                return Ok(format!("${{{inside}}}"));
+            }
+            _ => {
+                Err(format!("`{:.60}` is no variable that is known; `$${{` is a plain `${{`", name))
+            }
+        };
+        let value = match (found, default) {
+            (Ok(value), None) if value.is_empty() && self.refuses_empty => {
+                return Err(format!("`{name}` is empty"));
+            }
+            (Ok(value), Some(_)) if !value.is_empty() => value,
+            (_, Some(default)) => return self.expand(default, depth + 1),
+            (found, None) => found?,
+        };
+        self.secrets.add(name, &value);
+        Ok(value)
+    }
+
+    fn variable(&self, name: &str) -> Option<String> {
+        self.own.get(name).or_else(|| self.outer.values.get(name)).cloned()
+    }
+}
+
+fn unset(name: &str) -> String {
+    format!("the variable {name} is not set")
+}
+
+pub(super) fn is_name(name: &str) -> bool {
+    name.starts_with(|it: char| it.is_ascii_alphabetic() || it == '_')
+        && name.chars().all(|it| it.is_ascii_alphanumeric() || it == '_')
+}
+
+/// Splits at the brace that closes one which was just opened.
+fn closed(text: &str) -> Option<(&str, &str)> {
+    let mut open = 1_usize;
+    let end = text.bytes().position(|byte| {
+        open = open + usize::from(byte == b'{') - usize::from(byte == b'}');
+        open == 0
+    })?;
+    Some((&text[..end], &text[end + 1..]))
+}
