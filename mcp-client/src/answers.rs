@@ -39,6 +39,7 @@ pub(crate) struct Answerers {
     user: Option<Handler<Question, ElicitResult>>,
     model: Option<Handler<CreateMessageParams, CreateMessageResult>>,
     roots: Option<Vec<Root>>,
+    pub(crate) one_caller: bool,
 }
 
 impl Builder {
@@ -75,6 +76,17 @@ impl Builder {
     pub fn roots(mut self, roots: impl Into<Vec<Root>>) -> Self {
         self.capabilities.roots.get_or_insert_default();
         self.answerers.roots = Some(roots.into());
+        self
+    }
+
+    /// For a proxy that passes questions on with [`Call::round`](crate::Call::round), and has one
+    /// user behind all its calls.
+    ///
+    /// A legacy server often does not say which call a question is about. Unless just one is in
+    /// flight, such a question goes straight to the client's handlers. With this it goes to any
+    /// call, or waits for the next.
+    pub fn one_caller(mut self) -> Self {
+        self.answerers.one_caller = true;
         self
     }
 }

@@ -113,6 +113,12 @@ impl Error {
         }
     }
 
+    /// Whether it is the kind of failure that a busy or restarting server causes.
+    pub(crate) fn may_pass(&self) -> bool {
+        let is_passing = |status: StatusCode| matches!(status.as_u16(), 429 | 500 | 502..=504);
+        matches!(self, Self::Connection(_)) || self.status().is_some_and(is_passing)
+    }
+
     pub(crate) fn cut_short(method: &str) -> Self {
         Self::Connection(format!("the server's stream ended before the reply to `{method}`"))
     }

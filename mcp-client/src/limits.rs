@@ -28,6 +28,8 @@ pub struct Limits {
     pub pages: usize,
     /// Items of one list. 100,000.
     pub items: usize,
+    /// The size of all pages of one list. 128 MiB.
+    pub list_bytes: usize,
     /// Notifications of one request that wait to be read, over stdio. 1,024.
     pub queued_notifications: usize,
 }
@@ -45,6 +47,7 @@ impl Default for Limits {
             rounds: 32,
             pages: 1_000,
             items: 100_000,
+            list_bytes: 128 * 1024 * 1024,
             queued_notifications: 1_024,
         }
     }

@@ -74,6 +74,7 @@ impl<T> Pages<T> {
             cursors,
             keys,
             items: 0,
+            bytes: 0,
         };
         let pages = stream::try_unfold(walk, |mut walk| async move {
             let Some(cursor) = walk.next.take() else { return Ok(None) };
@@ -147,6 +148,7 @@ struct Walk {
     cursors: HashSet<String>,
     keys: HashSet<String>,
     items: usize,
+    bytes: usize,
 }
 
 impl Walk {
@@ -165,6 +167,10 @@ impl Walk {
         let mut round = Round::new(&self.connection, T::METHOD, params);
         round.timeout = self.timeout;
         let mut result = round.send().await?;
+        self.bytes += crate::transport::encode(&result).len();
+        if self.bytes > limits.list_bytes {
+            return Err(Error::Limit { name: "list_bytes", value: limits.list_bytes });
+        }
 
         let invalid =
             |problem| Error::protocol(format_args!("the result of `{}` {problem}", T::METHOD));

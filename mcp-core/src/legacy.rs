@@ -7,7 +7,10 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{ClientCapabilities, ErrorCode, Implementation, Method, ServerCapabilities};
+use crate::{
+    ClientCapabilities, ErrorCode, Implementation, JsonObject, Method, ServerCapabilities,
+    TASKS_EXTENSION,
+};
 
 /// How these revisions say that a resource does not exist.
 pub const RESOURCE_NOT_FOUND: ErrorCode = ErrorCode(-32002);
@@ -97,4 +100,14 @@ object! {
 impl Method for InitializeParams {
     const NAME: &'static str = "initialize";
     type Result = InitializeResult;
+}
+
+/// Takes Tasks out of either side's capabilities: the extension, which needs modern results, and
+/// the experiment of 2025-11-25, which is not implemented.
+pub fn forget_tasks(extensions: &mut Option<JsonObject>, extra: &mut JsonObject) {
+    extra.remove("tasks");
+    extensions.take_if(|all| {
+        all.remove(TASKS_EXTENSION);
+        all.is_empty()
+    });
 }

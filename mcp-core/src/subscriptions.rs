@@ -1,6 +1,6 @@
 //! `subscriptions/listen`: a request whose reply is a stream of changes.
 
-use crate::ResultMeta;
+use crate::{ListChanged, Notification, ResourceUpdated, ResultMeta};
 
 object! {
     /// The changes that a client asks for, or those that the server agrees to send.
@@ -38,6 +38,20 @@ object! {
 }
 
 impl SubscriptionFilter {
+    /// A change of each list and resource, for a listener who may have missed any.
+    pub fn every_change(&self) -> Vec<Notification> {
+        let lists = [
+            (self.tools_list_changed, Notification::ToolsChanged(ListChanged::new())),
+            (self.prompts_list_changed, Notification::PromptsChanged(ListChanged::new())),
+            (self.resources_list_changed, Notification::ResourcesChanged(ListChanged::new())),
+        ];
+        let lists = lists.into_iter().filter(|(on, _)| *on == Some(true)).map(|(_, change)| change);
+        let uris = self.resource_subscriptions.iter().flatten();
+        lists
+            .chain(uris.map(|uri| Notification::ResourceUpdated(ResourceUpdated::new(uri))))
+            .collect()
+    }
+
     /// Whether the filter lets nothing through.
     pub fn is_empty(&self) -> bool {
         ![self.tools_list_changed, self.prompts_list_changed, self.resources_list_changed]

@@ -59,6 +59,7 @@ impl Server {
     pub(crate) fn has_resources(&self) -> bool {
         self.0.shared.resources.is_offered()
             || self.0.shared.templates.is_offered()
+            || self.0.shared.hub.announces_updates()
             || self.owns(&["resources/list", "resources/templates/list", "resources/read"])
     }
 

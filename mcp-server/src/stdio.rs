@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex};
 
 use futures_util::{FutureExt, StreamExt};
 use mcpbelt_core::legacy::INITIALIZED;
-use mcpbelt_core::{Cancelled, Message, Notification, Rejection, RequestId, RpcError};
+use mcpbelt_core::{Cancelled, Message, Notification, Rejection, RequestId, Response, RpcError};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio::task::{AbortHandle, unconstrained};
 
@@ -143,16 +143,18 @@ impl Pipe {
                 self.cancel(&id);
                 self.start(id, 0, || session.changes()).await;
             }
-            (Ok(message), session) => {
-                if let Message::Notification(Notification::Cancelled(cancelled)) = &message {
-                    self.cancel(&cancelled.request_id);
-                }
-                if let Some(session) = session
-                    && let Err(error) = session.hear(message).await
-                {
-                    tracing::debug!("a line on stdin was skipped: {error}");
+            (Ok(Message::Notification(Notification::Cancelled(it))), session) => {
+                if !session.is_some_and(|session| session.cancel(&it.request_id)) {
+                    self.cancel(&it.request_id);
                 }
             }
+            (Ok(message), Some(session)) => {
+                let heard = session.hear(message).await;
+                heard.unwrap_or_else(|error| {
+                    tracing::debug!("a line on stdin was skipped: {error}")
+                });
+            }
+            (Ok(_), None) => {}
             (Err(rejection), session) => self.reject(rejection, &line, session).await,
         }
         if self.unsent.len() >= BATCH_BYTES {
@@ -182,8 +184,15 @@ impl Pipe {
         }
     }
 
-    /// What is not one message may still be a batch of them.
+    /// What is not one message may still be a batch of them, or be meant as an answer.
     async fn reject(&mut self, rejection: Rejection, line: &[u8], session: Option<Arc<Session>>) {
+        if let (Some(session), Some(_)) = (&session, &rejection.id) {
+            let failed =
+                Response { id: rejection.id.clone(), result: Err(*rejection.error.clone()) };
+            if session.hear(Message::Response(failed)).await.is_ok() {
+                return;
+            }
+        }
         match session.and_then(|session| Some((session.read_batch(line)?, session))) {
             Some((Ok(batch), session)) => {
                 let id = self.server.0.runtime.random_id().into();

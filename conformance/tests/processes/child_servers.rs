@@ -11,7 +11,7 @@ use serde_json::json;
 use crate::process::{STRESS, eventually};
 
 /// `$0` is the stress server.
-fn shell(script: &str) -> Stdio {
+pub fn shell(script: &str) -> Stdio {
     Stdio::new("sh").args(["-c", script, STRESS])
 }
 
@@ -99,4 +99,24 @@ async fn closing_ends_a_grandchild_that_would_linger() {
     let pid = std::fs::read_to_string(folder.path().join("pid")).unwrap();
     let state = || std::fs::read_to_string(format!("/proc/{}/stat", pid.trim()));
     eventually(|| state().map_or(true, |stat| stat.contains(") Z")).then_some(()));
+}
+
+#[tokio::test]
+async fn a_flood_on_stderr_is_drained_and_only_its_end_is_kept() {
+    let flood = "yes 'a line of log' | head -c 20000000 >&2; echo >&2; echo 'the end' >&2";
+    Client::connect(shell(&format!(r#"{flood}; exec "$0""#))).await.unwrap().close().await;
+    let error = Client::connect(shell(&format!("{flood}; exit 3"))).await.unwrap_err().to_string();
+    assert!(error.ends_with("the end") && error.len() < 1000, "{error}");
+}
+
+#[tokio::test]
+async fn a_server_that_hangs_or_babbles_is_given_up_at_the_limit() {
+    let ping = r#"exec yes '{"jsonrpc":"2.0","id":"p","method":"ping"}'"#;
+    let attempts = ["exec sleep 3000", "exec yes", ping].map(async |script| {
+        let builder = Client::builder().limits(|limits| limits.startup = Duration::from_secs(1));
+        builder.connect(shell(script)).await.unwrap_err()
+    });
+    for error in futures_util::future::join_all(attempts).await {
+        assert!(matches!(error, Error::Timeout { .. }), "{error}");
+    }
 }

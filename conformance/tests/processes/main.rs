@@ -1,11 +1,13 @@
 //! Tests that run real processes: our servers under stress and through kills, real stores, nginx,
-//! and the official suite.
+//! the official suite, and other people's clients and servers.
 #![cfg(unix)]
 
 mod child_servers;
 mod counting;
+mod eras;
 mod http;
 mod nginx;
+mod peers;
 mod process;
 mod settings;
 mod stdio;

@@ -12,17 +12,20 @@ use tokio::sync::{mpsc, oneshot};
 use crate::counting::*;
 use crate::process::PATIENCE;
 
-struct Nginx {
+pub struct Nginx {
     child: Child,
     port: u16,
     folder: TempDir,
 }
 
 impl Nginx {
-    /// Runs the example as it is, but for its ports.
-    fn before(replicas: &[Replica]) -> Self {
+    /// Runs the example as it is, but for its ports and the number of its replicas.
+    pub fn before(replicas: &[Replica]) -> Self {
         let (folder, port) = (tempfile::tempdir().unwrap(), spare_port());
         let mut config = include_str!("../../../examples/nginx.conf").to_owned();
+        for spare in replicas.len() + 1..=3 {
+            config = config.replace(&format!("server 127.0.0.1:800{spare}"), "#");
+        }
         let ports = [port].into_iter().chain(replicas.iter().map(Replica::port));
         for (written, ours) in (8000..).zip(ports) {
             config = config.replace(&format!(":{written}"), &format!(":{ours}"));
@@ -36,6 +39,14 @@ impl Nginx {
         let mut nginx = Self { child: command.spawn().unwrap(), port, folder };
         await_port(&mut nginx.child, port).unwrap();
         nginx
+    }
+
+    pub fn url(&self) -> String {
+        format!("http://127.0.0.1:{}/mcp", self.port)
+    }
+
+    pub fn log(&self) -> String {
+        std::fs::read_to_string(self.folder.path().join("access.log")).unwrap()
     }
 }
 
@@ -57,7 +68,7 @@ async fn one_call_survives_the_killing_of_every_replica_at_every_stage(address: 
         ask.send((question.key, answer)).unwrap();
         async { Ok(answered.await?) }
     });
-    let client = client.connect(Http::new(format!("http://127.0.0.1:{}/mcp", nginx.port)));
+    let client = client.connect(Http::new(nginx.url()));
     let call = client.await.unwrap().call_tool("count_and_ask", count.arguments());
     let result = tokio::spawn(call.timeout(PATIENCE).into_future());
 
@@ -76,7 +87,7 @@ async fn one_call_survives_the_killing_of_every_replica_at_every_stage(address: 
     count.is_complete(2);
     assert!(asked.try_recv().is_err(), "a question was put twice");
 
-    let log = std::fs::read_to_string(nginx.folder.path().join("access.log")).unwrap();
+    let log = nginx.log();
     for replica in &replicas {
         assert!(log.contains(&format!(":{} 200 tasks/get", replica.port())), "{log}");
     }

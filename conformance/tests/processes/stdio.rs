@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::process::*;
 
 /// Pipes `lines` in, closes stdin at once, and returns all that comes out.
-fn pipe(lines: &[String]) -> Vec<Value> {
+pub fn pipe(lines: &[String]) -> Vec<Value> {
     let mut server = Process::start(STRESS, &[], &[]);
     let messages = server.messages();
     let reader = std::thread::spawn(|| messages.collect());

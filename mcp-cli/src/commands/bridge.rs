@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use futures_util::TryStreamExt;
 use mcpbelt_client::protocol::{
-    Acknowledged, DiscoverParams, JsonObject, ListChanged, ListenParams, ListenResult, Method,
-    Notification, Outcome, PROTOCOL_VERSION, RequestId, ResourceUpdated, ResultMeta, RpcError,
-    SUBSCRIPTION_ID_KEY, SubscriptionFilter, from_object, to_object,
+    Acknowledged, DiscoverParams, JsonObject, ListenParams, ListenResult, Method, Notification,
+    Outcome, PROTOCOL_VERSION, RequestId, ResultMeta, RpcError, SUBSCRIPTION_ID_KEY, from_object,
+    to_object,
 };
 use mcpbelt_client::{Client, Error};
 use mcpbelt_server::{Next, Reply, Request, Server};
@@ -52,11 +52,12 @@ impl Bridge {
     /// can do. After a failure the next request tries again.
     async fn client(&self, first: &Request) -> Result<&Client, RpcError> {
         let declared = first.meta.client_capabilities.clone().unwrap_or_default();
-        let builder = Client::builder().capabilities(|ours| *ours = declared).limits(|limits| {
-            // It is for the host to say when it has waited enough.
-            limits.silence = self.target.timeout.unwrap_or(limits.request_timeout);
-            limits.startup = self.target.startup.unwrap_or(limits.startup);
-        });
+        let builder =
+            Client::builder().one_caller().capabilities(|ours| *ours = declared).limits(|limits| {
+                // It is for the host to say when it has waited enough.
+                limits.silence = self.target.timeout.unwrap_or(limits.request_timeout);
+                limits.startup = self.target.startup.unwrap_or(limits.startup);
+            });
         let builder =
             first.meta.client_info.clone().into_iter().fold(builder, |it, info| it.info(info));
         let connected = self.client.get_or_try_init(|| self.target.connect(builder)).await;
@@ -127,7 +128,7 @@ impl Bridge {
             while let Some(change) = changes.try_next().await? {
                 let all = match change {
                     // The stream was opened again, so anything may have changed meanwhile.
-                    Notification::Acknowledged(again) => everything_in(again.notifications),
+                    Notification::Acknowledged(again) => again.notifications.every_change(),
                     change => vec![change],
                 };
                 for change in all {
@@ -151,15 +152,4 @@ fn tagged(change: Notification, subscription: &RequestId) -> Notification {
     params["_meta"] = json!({SUBSCRIPTION_ID_KEY: subscription});
     let params = to_object(params).unwrap_or_default();
     Notification::from_parts(change.method().into(), params).unwrap_or(change)
-}
-
-fn everything_in(filter: SubscriptionFilter) -> Vec<Notification> {
-    let lists = [
-        filter.tools_list_changed.map(|_| Notification::ToolsChanged(ListChanged::new())),
-        filter.prompts_list_changed.map(|_| Notification::PromptsChanged(ListChanged::new())),
-        filter.resources_list_changed.map(|_| Notification::ResourcesChanged(ListChanged::new())),
-    ];
-    let uris = filter.resource_subscriptions.into_iter().flatten();
-    let resources = uris.map(|uri| Notification::ResourceUpdated(ResourceUpdated::new(uri)));
-    lists.into_iter().flatten().chain(resources).collect()
 }

@@ -117,19 +117,58 @@ impl Ran {
     }
 }
 
-/// Runs the command with an empty home, and no settings from the environment.
-pub fn mcpbelt(arguments: &[&str], stdin: &[u8]) -> Ran {
-    let home = tempfile::tempdir().unwrap();
-    let mut command = assert_cmd::Command::new(env!("CARGO_BIN_EXE_mcpbelt"));
-    for name in ["HOME", "XDG_CONFIG_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME"] {
-        command.env(name, home.path());
+pub const MCPBELT: &str = env!("CARGO_BIN_EXE_mcpbelt");
+
+/// A folder that is the command's home and its current folder.
+pub struct Home(pub tempfile::TempDir);
+
+impl Home {
+    pub fn with(files: &[(&str, String)]) -> Self {
+        let home = tempfile::tempdir().unwrap();
+        for (name, text) in files {
+            let file = home.path().join(name);
+            std::fs::create_dir_all(file.parent().unwrap()).unwrap();
+            std::fs::write(file, text).unwrap();
+        }
+        Self(home)
     }
-    Ran(command
-        .args(arguments)
-        .write_stdin(stdin)
-        .timeout(Duration::from_secs(60))
-        .output()
-        .unwrap())
+
+    pub fn command(&self, arguments: &[&str]) -> assert_cmd::Command {
+        let mut command = assert_cmd::Command::new(MCPBELT);
+        for name in ["HOME", "XDG_CONFIG_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME", "APPDATA"] {
+            command.env(name, self.0.path());
+        }
+        command.env_remove("CODEX_HOME").current_dir(&self.0).args(arguments);
+        command.timeout(Duration::from_secs(60));
+        command
+    }
+
+    pub fn run(&self, arguments: &[&str]) -> Ran {
+        Ran(self.command(arguments).output().unwrap())
+    }
+
+    pub fn read(&self, name: &str) -> Option<String> {
+        std::fs::read_to_string(self.0.path().join(name)).ok()
+    }
+}
+
+/// Runs the command with an empty home.
+pub fn mcpbelt(arguments: &[&str], stdin: &[u8]) -> Ran {
+    Ran(Home::with(&[]).command(arguments).write_stdin(stdin).output().unwrap())
+}
+
+/// The entry in a list for the fixture as a stdio server that knows only the legacy era.
+#[cfg(unix)]
+pub fn legacy_entry() -> Value {
+    let script = r#"
+        read -r first
+        case $first in *server/discover*)
+            echo '{"jsonrpc":"2.0","id":1,"error":{"code":-32601,"message":"Unknown"}}'
+            read -r first
+        esac
+        { printf '%s\n' "$first"; cat; } | "$0" bridge --url "$1"
+    "#;
+    json!({"command": "sh", "args": ["-c", script, MCPBELT, *URL]})
 }
 
 /// Runs it against the fixture.

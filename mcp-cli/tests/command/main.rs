@@ -1,7 +1,15 @@
 //! The `mcpbelt` command as a process in a pipe, against a real server on loopback.
 
 mod arguments;
+#[cfg(unix)]
+mod bridge;
+#[cfg(unix)]
+mod check;
 mod fixture;
+#[cfg(unix)]
+mod import;
+#[cfg(unix)]
+mod lists;
 mod questions;
 mod results;
 mod tasks;

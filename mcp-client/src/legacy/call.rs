@@ -106,7 +106,7 @@ impl Legacy {
         let mut level = session.level.lock().await;
         let params = JsonObject::from_iter([("level".into(), json!(wanted))]);
         if level.is_none_or(|level| wanted < level)
-            && self.ask(&*session.channel, "logging/setLevel", params).await.is_ok()
+            && self.ask(&*session.channel, &session.inbox, "logging/setLevel", params).await.is_ok()
         {
             *level = Some(wanted);
         }
@@ -227,6 +227,7 @@ impl Open {
                 Message::Request(request) => match inbox.question(&request) {
                     Ok(question) if self.may_ask => {
                         (self.questions, self.unanswered) = (self.questions + 1, Some(request.id));
+                        self.seat.set_parked(true);
                         return Ok(Step::Question(question));
                     }
                     _ => inbox.answer_alone(request),
@@ -241,7 +242,12 @@ impl Open {
             return Err(Error::Invalid(format!("`{}` has no answer", key(self.questions))));
         };
         let answer = Response { id: self.unanswered.take(), result: Ok(answer) };
-        self.session.channel.tell(&Message::Response(answer)).await
+        self.seat.set_parked(false);
+        match self.session.channel.tell(&Message::Response(answer)).await {
+            // It came too late, and the call's own reply says what became of that.
+            Err(refusal) if refusal.status() == Some(http::StatusCode::BAD_REQUEST) => Ok(()),
+            told => told,
+        }
     }
 }
 

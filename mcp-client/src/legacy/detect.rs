@@ -5,7 +5,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::maybe_done;
+use futures_util::future::BoxFuture;
 use mcpbelt_core::legacy::Revision;
 use mcpbelt_core::{DiscoverParams, DiscoverResult, ErrorCode, PROTOCOL_VERSION};
 use serde_json::Value;
@@ -27,14 +27,14 @@ pub enum Era {
     Legacy,
 }
 
+type Probed = Result<DiscoverResult, Error>;
+
 /// The server's description and, if it is of the legacy era, the wire to it.
 type Found = (DiscoverResult, Option<Legacy>);
 
 pub(crate) async fn detect(modern: &Arc<Connection>, era: Option<Era>) -> Result<Found, Error> {
-    let startup = modern.limits.startup;
-    let probe = || Call::typed(modern, DiscoverParams::new()).timeout(startup).into_future();
     match era {
-        Some(Era::Modern) => return Ok((probe().await?, None)),
+        Some(Era::Modern) => return Ok((probe(modern).await?, None)),
         Some(Era::Legacy) => return initialize(modern, Revision::NEWEST).await,
         None => {}
     }
@@ -44,54 +44,74 @@ pub(crate) async fn detect(modern: &Arc<Connection>, era: Option<Era>) -> Result
             Err(_) => modern.cache.set_legacy(false),
         }
     }
-    let is_child = modern.wire.endpoint().is_none();
-    let mut probing = pin!(maybe_done(probe()));
-    if timeout(modern.limits.probe.min(startup / 2), &mut probing).await.is_err() {
-        // It ignores the probe or is slow to start, and only its next reply tells which.
-        let mut greeting = pin!(maybe_done(initialize(modern, Revision::NEWEST)));
-        tokio::select! {
-            () = &mut greeting => drop(timeout(TOGETHER, &mut probing).await),
-            () = &mut probing => {}
-        }
-        if matches!(probing.as_mut().output_mut(), Some(Ok(server)) if is_modern(server)) {
-            // A child that has agreed to a session may now take nothing else.
-            if is_child {
-                let _ = timeout(TOGETHER, &mut greeting).await;
-                if !matches!(greeting.take_output(), Some(Err(Error::Rpc { .. }))) {
-                    modern.wire.reset().await;
-                    return Ok((probe().await?, None));
-                }
-            }
-        } else {
-            (&mut greeting).await;
-            match greeting.take_output() {
-                // The probe has killed it, perhaps.
-                Some(Err(Error::Connection(_))) if is_child => {}
-                Some(outcome) if probing.as_mut().output_mut().is_none() || outcome.is_ok() => {
-                    return outcome.inspect(|_| modern.cache.set_legacy(true));
-                }
-                _ => {}
-            }
-        }
+    let (mut probing, limits) = (probe(modern), &modern.limits);
+    match timeout(limits.probe.min(limits.startup / 2), &mut probing).await {
+        Ok(probed) => judge(modern, probed).await,
+        Err(_) => after_silence(modern, probing).await,
     }
-    let probed = probing.take_output().unwrap_or_else(|| Err(Error::cut_short("server/discover")));
+}
+
+fn probe(modern: &Arc<Connection>) -> BoxFuture<'static, Probed> {
+    Call::typed(modern, DiscoverParams::new()).timeout(modern.limits.startup).into_future()
+}
+
+fn is_child(modern: &Connection) -> bool {
+    modern.wire.endpoint().is_none()
+}
+
+async fn judge(modern: &Connection, probed: Probed) -> Result<Found, Error> {
     let revision = match &probed {
         Ok(server) if is_modern(server) => None,
         Ok(server) => newest(server.supported_versions.iter().map(String::as_str)),
-        Err(error) => fallback(error, is_child),
+        Err(error) => fallback(error, is_child(modern)),
     };
     let Some(revision) = revision else { return Ok((probed?, None)) };
     let mut found = initialize(modern, revision).await;
-    // It may have refused the probe and then died of it.
-    if is_child && matches!((&probed, &found), (Err(Error::Rpc { .. }), Err(Error::Connection(_))))
-    {
+    // It may have refused the probe, and then died of it.
+    let died_late =
+        matches!((&probed, &found), (Err(Error::Rpc { .. }), Err(Error::Connection(_))));
+    if died_late && is_child(modern) {
         found = initialize(modern, revision).await;
     }
+    modern.cache.set_legacy(found.is_ok() && !probed.as_ref().is_err_and(Error::may_pass));
     match (found, probed) {
-        (Ok(found), _) => Ok(found).inspect(|_| modern.cache.set_legacy(true)),
         // A modern server after all, so what it said first is what matters.
         (Err(second), Err(first @ Error::Rpc { .. })) if lacks_initialize(&second) => Err(first),
-        (Err(error), _) => Err(error),
+        (found, _) => found,
+    }
+}
+
+/// The server ignores the probe or is slow to start, and only what it does next tells which.
+async fn after_silence(
+    modern: &Arc<Connection>,
+    mut probing: BoxFuture<'_, Probed>,
+) -> Result<Found, Error> {
+    let mut greeting = pin!(initialize(modern, Revision::NEWEST));
+    let (probed, greeted) = tokio::select! {
+        greeted = &mut greeting => {
+            let is_refused = greeted.as_ref().is_err_and(|it| it.code().is_some() || it.status().is_some());
+            let patience = if is_refused { modern.limits.startup } else { TOGETHER };
+            (timeout(patience, probing).await.ok(), Some(greeted))
+        }
+        probed = &mut probing => {
+            let patience = if probed.as_ref().is_ok_and(is_modern) { TOGETHER } else { Duration::MAX };
+            (Some(probed), timeout(patience, greeting).await.ok())
+        }
+    };
+    match (probed, greeted) {
+        (Some(Ok(server)), greeted) if is_modern(&server) => {
+            // A child that has agreed to a session may now take nothing else.
+            if is_child(modern) && !matches!(greeted, Some(Err(Error::Rpc { .. }))) {
+                modern.wire.reset().await;
+                return Ok((probe(modern).await?, None));
+            }
+            Ok((server, None))
+        }
+        // The probe has killed it, perhaps.
+        (_, Some(Err(Error::Connection(_)))) if is_child(modern) => {
+            initialize(modern, Revision::NEWEST).await
+        }
+        (_, greeted) => greeted.unwrap_or_else(|| Err(Error::cut_short("initialize"))),
     }
 }
 

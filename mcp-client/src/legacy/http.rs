@@ -10,7 +10,9 @@ use futures_util::future::BoxFuture;
 use futures_util::{StreamExt, TryFutureExt, stream};
 use http::{HeaderMap, HeaderValue, Method, StatusCode};
 use mcpbelt_core::legacy::{InitializeParams, Revision};
-use mcpbelt_core::{Cancelled, Message, Method as _, Notification, Request, RequestId, headers};
+use mcpbelt_core::{
+    Cancelled, ErrorCode, Message, Method as _, Notification, Request, RequestId, headers,
+};
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
@@ -55,7 +57,9 @@ pub(crate) fn open(endpoint: Endpoint, listener: Arc<dyn Listener>) -> Arc<dyn C
 /// Whether a refusal may mean that the server has forgotten the session. The specification asks
 /// for 404, but servers that follow the TypeScript SDK's examples send 400.
 pub(super) fn is_expiry(error: &Error) -> bool {
-    let names_session = || error.to_string().to_lowercase().contains("session");
+    let has_run =
+        matches!(error.code(), Some(ErrorCode::INVALID_PARAMS | ErrorCode::INTERNAL_ERROR));
+    let names_session = || !has_run && error.to_string().to_lowercase().contains("session");
     error.status().is_some_and(|status| status == 404 || status == 400 && names_session())
 }
 
@@ -82,13 +86,18 @@ impl Link {
     }
 
     async fn tell(&self, message: Vec<u8>) -> Result<(), Error> {
-        self.check(self.request(Method::POST, HeaderMap::new(), message).await?.accepted().await)
+        match self.request(Method::POST, HeaderMap::new(), message).await?.accepted().await {
+            Err(error) if error.status() == Some(StatusCode::NOT_FOUND) => self.check(Err(error)),
+            told => told,
+        }
     }
 
     async fn farewell(&self) {
         let has_session = lock(&self.headers).contains_key(headers::SESSION_ID);
         let _ = timeout(FAREWELL, self.cancelling.closed()).await;
-        if has_session && !self.is_over.swap(true, Ordering::Relaxed) {
+        let was_over = self.is_over.swap(true, Ordering::Relaxed);
+        self.listener.interrupted();
+        if has_session && !was_over {
             let delete = self.request(Method::DELETE, HeaderMap::new(), Vec::new());
             let _ = timeout(FAREWELL, delete).await;
         }
@@ -105,15 +114,20 @@ impl Link {
                     if has_existed && place.last_id.is_none() {
                         self.listener.interrupted();
                     }
-                    while let Some(Ok(event)) = events.next().await {
+                    failures = 0;
+                    while let Some(event) = events.next().await {
+                        let Ok(event) = event else {
+                            // To resume before an event that cannot be read would only fetch it again.
+                            place.last_id.take_if(|_| !matches!(event, Err(Error::Connection(_))));
+                            break;
+                        };
                         place.note(&event);
                         let messages = events::data(&event).into_iter().flat_map(parse_all);
                         messages.flatten().for_each(|message| self.listener.hear(message));
                     }
-                    failures = 0;
                 }
                 // A server without a route for GET says 404 too, so only a later one is an expiry.
-                Err(error) if !has_existed && !matches!(error, Error::Connection(_)) => {
+                Err(error) if !has_existed && !error.may_pass() => {
                     exists.send_replace(Some(false));
                     return;
                 }
@@ -125,7 +139,8 @@ impl Link {
                     failures += 1;
                 }
             }
-            sleep((place.pause() * 2_u32.pow(failures.min(5))).min(SLOWEST_RETRY)).await;
+            let backed_off = (place.pause() * 2_u32.pow(failures.min(5))).min(SLOWEST_RETRY);
+            sleep(backed_off.max(place.pause())).await;
         }
     }
 }

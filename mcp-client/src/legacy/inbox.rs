@@ -1,9 +1,8 @@
 //! What a legacy server sends without saying which request it is about: its own requests, changes
 //! and log messages.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Mutex, Weak};
-use std::time::Duration;
 
 use mcpbelt_core::{
     ClientCapabilities, ErrorCode, InputRequest, JsonObject, Message, Notification, Request,
@@ -11,9 +10,9 @@ use mcpbelt_core::{
 };
 use serde_json::json;
 use tokio::sync::{Semaphore, broadcast, mpsc};
-use tokio::time::Instant;
 
 use super::Shared;
+use super::stopwatch::Stopwatch;
 use crate::answers::Answerers;
 use crate::lock;
 use crate::transport::{Channel, Listener};
@@ -27,6 +26,8 @@ const ANSWERS_AT_ONCE: usize = 64;
 pub(super) struct Inbox {
     channel: Mutex<Option<Weak<dyn Channel>>>,
     calls: Mutex<HashMap<RequestId, Place>>,
+    /// Questions that wait for a call to take them, where all calls have one caller.
+    held: Mutex<VecDeque<Request>>,
     /// `None` says that changes may have been missed.
     pub(super) changes: broadcast::Sender<Option<Arc<Notification>>>,
     declared: ClientCapabilities,
@@ -39,6 +40,7 @@ pub(super) struct Inbox {
 struct Place {
     messages: mpsc::Sender<Message>,
     may_ask: bool,
+    is_parked: bool,
     wants_logs: bool,
 }
 
@@ -57,6 +59,7 @@ impl Inbox {
         Arc::new(Self {
             channel: Mutex::default(),
             calls: Mutex::default(),
+            held: Mutex::default(),
             changes: broadcast::Sender::new(room),
             declared: edge.hello.capabilities.clone().unwrap_or_default(),
             answerers: edge.answerers.clone(),
@@ -74,8 +77,10 @@ impl Inbox {
         let (id, method) = (request.id.clone(), request.method.clone());
         // One place more than notifications may take, so that a question fits.
         let (sender, messages) = mpsc::channel(self.room + 1);
-        let place = Place { messages: sender, may_ask: may_require_input(&method), wants_logs };
+        let may_ask = may_require_input(&method);
+        let place = Place { messages: sender, may_ask, is_parked: false, wants_logs };
         lock(&self.calls).insert(id.clone(), place);
+        self.release_held();
         Seat {
             inbox: self.clone(),
             id,
@@ -85,9 +90,39 @@ impl Inbox {
         }
     }
 
+    fn release_held(&self) {
+        let held = std::mem::take(&mut *lock(&self.held));
+        held.into_iter().for_each(|request| self.place(request));
+    }
+
+    /// Finds the call that a request of the server's is to be put to.
+    fn place(&self, request: Request) {
+        if self.question(&request).is_err() {
+            return self.answer_alone(request);
+        }
+        let (calls, one_caller) = (lock(&self.calls), self.answerers.one_caller);
+        let mut askers = calls.values().filter(|call| call.may_ask);
+        let call = match one_caller {
+            true => askers.find(|call| !call.is_parked),
+            // With several in flight, to guess could put one caller's question to another.
+            false => askers.next().filter(|_| askers.next().is_none()),
+        };
+        let mut held = lock(&self.held);
+        match call.and_then(|call| call.messages.try_reserve().ok()) {
+            Some(room) => room.send(Message::Request(request)),
+            None if one_caller && held.len() < ANSWERS_AT_ONCE => held.push_back(request),
+            None => self.answer_alone(request),
+        }
+    }
+
     /// The question in a request, if it is one that the client has declared it can answer.
     pub(super) fn question(&self, request: &Request) -> Result<InputRequest, RpcError> {
-        let question = json!({"method": request.method, "params": request.params});
+        let mut params = request.params.clone();
+        // A wish that a client may ignore, and that needed no capability before 2025-11-25.
+        if self.declared.sampling.as_ref().is_some_and(|sampling| sampling.context.is_none()) {
+            params.remove("includeContext");
+        }
+        let question = json!({"method": request.method, "params": params});
         match from_value(question).map_err(|error| RpcError::invalid_params(error.to_string()))? {
             question if self.cannot_answer(&question) => {
                 Err(RpcError::new(ErrorCode::METHOD_NOT_FOUND, "The client does not offer this."))
@@ -129,8 +164,26 @@ impl Inbox {
         let Ok(room) = self.answering.clone().try_acquire_owned() else {
             return tracing::warn!("a request of the server's was dropped: too many are open");
         };
+        let mut heard = self.changes.subscribe();
         crate::spawn(async move {
-            let response = Message::Response(Response { id: Some(id), result: result.await });
+            let withdrawn = async {
+                loop {
+                    match heard.recv().await {
+                        Ok(Some(it)) if matches!(&*it, Notification::Cancelled(it) if it.request_id == id) =>
+                        {
+                            break;
+                        }
+                        Err(broadcast::error::RecvError::Closed) => break,
+                        _ => {}
+                    }
+                }
+            };
+            let result = tokio::select! {
+                biased;
+                result = result => result,
+                () = withdrawn => return,
+            };
+            let response = Message::Response(Response { id: Some(id), result });
             if let Some(channel) = channel.and_then(|channel| channel.upgrade()) {
                 let _ = channel.tell(&response).await;
             }
@@ -142,33 +195,24 @@ impl Inbox {
 impl Listener for Inbox {
     #[expect(deprecated, reason = "logging is deprecated, but has to work")]
     fn hear(&self, message: Message) {
-        let calls = lock(&self.calls);
-        let about: Vec<_> = match &message {
-            Message::Notification(Notification::Progress(it)) => {
-                calls.get(&it.progress_token).into_iter().collect()
-            }
-            Message::Notification(Notification::Log(_)) => {
-                calls.values().filter(|call| call.wants_logs).collect()
-            }
-            Message::Notification(change) => {
-                let _ = self.changes.send(Some(Arc::new(change.clone())));
-                return;
-            }
-            Message::Request(request) => {
-                // With several calls in flight, to guess could put one caller's question to another.
-                let askers: Vec<_> = calls.values().filter(|call| call.may_ask).take(2).collect();
-                let is_passed = request.method != "ping"
-                    && matches!(askers[..], [only] if only.messages.try_send(message.clone()).is_ok());
-                drop(calls);
-                if !is_passed {
-                    self.answer_alone(request.clone());
-                }
-                return;
-            }
+        let notification = match message {
+            Message::Notification(notification) => notification,
+            Message::Request(request) => return self.place(request),
             Message::Response(_) => return,
         };
+        let calls = lock(&self.calls);
+        let about: Vec<_> = match &notification {
+            Notification::Progress(it) => calls.get(&it.progress_token).into_iter().collect(),
+            Notification::Log(_) => calls.values().filter(|call| call.wants_logs).collect(),
+            _ => {
+                if let Notification::Cancelled(it) = &notification {
+                    lock(&self.held).retain(|request| request.id != it.request_id);
+                }
+                return drop(self.changes.send(Some(Arc::new(notification))));
+            }
+        };
         for call in about.into_iter().filter(|call| call.messages.capacity() > 1) {
-            let _ = call.messages.try_send(message.clone());
+            let _ = call.messages.try_send(Message::Notification(notification.clone()));
         }
     }
 
@@ -177,52 +221,22 @@ impl Listener for Inbox {
     }
 }
 
+impl Seat {
+    pub(super) fn set_parked(&self, is_parked: bool) {
+        lock(&self.inbox.calls)
+            .entry(self.id.clone())
+            .and_modify(|call| call.is_parked = is_parked);
+        self.inbox.release_held();
+    }
+}
+
 impl Drop for Seat {
     fn drop(&mut self) {
         lock(&self.inbox.calls).remove(&self.id);
         while let Ok(message) = self.messages.try_recv() {
             if let Message::Request(request) = message {
-                self.inbox.answer_alone(request);
+                self.inbox.place(request);
             }
-        }
-    }
-}
-
-/// Adds up the time during which a handler has a question that no call is parked for.
-#[derive(Default)]
-pub(super) struct Stopwatch(Mutex<Laps>);
-
-#[derive(Default)]
-struct Laps {
-    open: usize,
-    since: Option<Instant>,
-    before: Duration,
-}
-
-struct Timing(Arc<Stopwatch>);
-
-impl Stopwatch {
-    fn start(self: Arc<Self>) -> Timing {
-        let mut laps = lock(&self.0);
-        laps.open += 1;
-        laps.since.get_or_insert_with(Instant::now);
-        drop(laps);
-        Timing(self)
-    }
-
-    pub(super) fn total(&self) -> Duration {
-        let laps = lock(&self.0);
-        laps.before + laps.since.map(|since| since.elapsed()).unwrap_or_default()
-    }
-}
-
-impl Drop for Timing {
-    fn drop(&mut self) {
-        let mut laps = lock(&self.0.0);
-        laps.open -= 1;
-        if laps.open == 0 {
-            let lap = laps.since.take().map(|since| since.elapsed());
-            laps.before += lap.unwrap_or_default();
         }
     }
 }

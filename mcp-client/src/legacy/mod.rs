@@ -10,6 +10,7 @@ mod detect;
 pub(crate) mod http;
 mod inbox;
 mod sse;
+mod stopwatch;
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -20,13 +21,15 @@ pub use detect::Era;
 pub(crate) use detect::detect;
 use futures_util::future::BoxFuture;
 use futures_util::{StreamExt, TryFutureExt, stream};
-use inbox::{Inbox, Stopwatch};
-use mcpbelt_core::legacy::{INITIALIZED, InitializeParams, InitializeResult, Revision};
+use inbox::Inbox;
+use mcpbelt_core::legacy::{
+    INITIALIZED, InitializeParams, InitializeResult, Revision, forget_tasks,
+};
 use mcpbelt_core::{
     DiscoverParams, DiscoverResult, JsonObject, ListenParams, LogLevel, Message, Method,
-    Notification, Request, RequestId, Response, ResultMeta, TASKS_EXTENSION, excerpt, from_object,
-    to_object,
+    Notification, Request, RequestId, Response, ResultMeta, excerpt, from_object, to_object,
 };
+use stopwatch::Stopwatch;
 use tokio::time::timeout;
 
 use crate::answers::Answerers;
@@ -47,6 +50,7 @@ struct Shared {
     limits: Limits,
     next_id: Arc<AtomicU64>,
     over_sse: AtomicBool,
+    is_closed: AtomicBool,
     session: tokio::sync::Mutex<Option<Arc<Session>>>,
     /// The calls that wait for an answer, by their `requestState`.
     parked: Mutex<HashMap<String, call::Parked>>,
@@ -67,8 +71,7 @@ impl Legacy {
     /// Takes the place of a modern connection's wire.
     pub(crate) fn new(modern: &Connection, revision: Revision) -> Self {
         let mut capabilities = modern.meta.client_capabilities.clone().unwrap_or_default();
-        capabilities.extensions.iter_mut().for_each(|all| _ = all.remove(TASKS_EXTENSION));
-        capabilities.extensions.take_if(|all| all.is_empty());
+        forget_tasks(&mut capabilities.extensions, &mut capabilities.extra);
         let mut hello = InitializeParams::new(revision.name()).capabilities(capabilities);
         hello.client_info.clone_from(&modern.meta.client_info);
         Self(Arc::new(Shared {
@@ -78,6 +81,7 @@ impl Legacy {
             limits: modern.limits.clone(),
             next_id: modern.next_id.clone(),
             over_sse: false.into(),
+            is_closed: false.into(),
             session: None.into(),
             parked: Mutex::default(),
             asking: Arc::default(),
@@ -87,6 +91,9 @@ impl Legacy {
     /// The session, which is begun if there is none or it has ended.
     async fn session(&self) -> Result<Arc<Session>, Error> {
         let mut current = self.0.session.lock().await;
+        if self.0.is_closed.load(Ordering::Relaxed) {
+            return Err(Error::Connection("the client is closed".into()));
+        }
         if let Some(session) = current.as_ref().filter(|session| !session.channel.is_over()) {
             return Ok(session.clone());
         }
@@ -130,7 +137,7 @@ impl Legacy {
     async fn greet(&self, channel: Arc<dyn Channel>, inbox: &Arc<Inbox>) -> Result<Session, Error> {
         inbox.answer_on(&channel);
         let hello = to_object(&self.0.hello).map_err(|error| Error::Invalid(error.to_string()))?;
-        let result = self.ask(&*channel, InitializeParams::NAME, hello).await?;
+        let result = self.ask(&*channel, inbox, InitializeParams::NAME, hello).await?;
         let result: InitializeResult = from_object(result).map_err(|error| {
             Error::protocol(format_args!("the result of `initialize` is invalid: {error}"))
         })?;
@@ -149,7 +156,8 @@ impl Legacy {
             let _ = timeout(STREAM_PATIENCE, channel.listen()).await;
         }
 
-        let offered = result.capabilities.unwrap_or_default();
+        let mut offered = result.capabilities.unwrap_or_default();
+        forget_tasks(&mut offered.extensions, &mut offered.extra);
         let mut server = DiscoverResult::new([result.protocol_version], offered);
         server.instructions = result.instructions;
         server.meta = result.server_info.map(|info| ResultMeta::new().server_info(info));
@@ -161,6 +169,7 @@ impl Legacy {
     async fn ask(
         &self,
         channel: &dyn Channel,
+        inbox: &Inbox,
         method: &str,
         params: JsonObject,
     ) -> Result<JsonObject, Error> {
@@ -168,8 +177,9 @@ impl Legacy {
         let request = Request { id, method: method.into(), meta: Box::default(), params };
         let mut incoming = channel.send(&request, &Default::default());
         while let Some(message) = incoming.next().await {
-            if let Message::Response(response) = message? {
-                return response.result.map_err(Error::rpc);
+            match message? {
+                Message::Response(response) => return response.result.map_err(Error::rpc),
+                other => inbox.hear(other),
             }
         }
         Err(Error::cut_short(method))
@@ -215,6 +225,7 @@ impl Wire for Legacy {
 
     fn close(&self) -> BoxFuture<'_, ()> {
         Box::pin(async {
+            self.0.is_closed.store(true, Ordering::Relaxed);
             drop(std::mem::take(&mut *crate::lock(&self.0.parked)));
             // Held, the lock means that a session is only just beginning.
             let session = self.0.session.try_lock().ok().and_then(|mut session| session.take());

@@ -2,6 +2,7 @@
 //! event names the address to POST to.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
@@ -23,6 +24,8 @@ const POSTS_AT_ONCE: usize = 256;
 
 struct Sse {
     line: Arc<Multiplex>,
+    /// The server has forgotten the session, although its stream is open.
+    is_expired: Arc<AtomicBool>,
     pump: AbortOnDrop,
 }
 
@@ -53,10 +56,13 @@ pub(super) async fn open(
     let (target, mut events) = begun.ok_or_else(|| Error::protocol("it names no endpoint"))?;
 
     let (line, mut unwritten) = Multiplex::new(limits.queued_notifications);
-    line.set_listener(listener);
+    line.set_listener(listener.clone());
+    let (is_expired, patience) = (Arc::new(AtomicBool::new(false)), limits.silence);
+    let expired = is_expired.clone();
     let (endpoint, shared) = (endpoint.clone(), line.clone());
     let pump = tokio::spawn(async move {
         let (line, endpoint, target) = (&shared, &endpoint, Some(target.trim()));
+        let (expired, listener) = (&expired, &listener);
         let write = stream::poll_fn(|cx| unwritten.poll_recv(cx)).map(|mut outgoing| async move {
             let Some(body) = line.take(&mut outgoing) else { return };
             let posted = async {
@@ -66,7 +72,13 @@ pub(super) async fn open(
                     .accepted()
                     .await
             };
-            line.written(outgoing, posted.await);
+            // A call has its own time-out. This only keeps hung requests from piling up.
+            let Ok(posted) = timeout(patience, posted).await else { return };
+            if posted.as_ref().is_err_and(super::http::is_expiry) {
+                expired.store(true, Ordering::Relaxed);
+                listener.interrupted();
+            }
+            line.written(outgoing, posted);
         });
         let read = async {
             while let Some(event) = events.try_next().await? {
@@ -81,7 +93,7 @@ pub(super) async fn open(
         let cause = ended.err().map(|error| format!(": {error}")).unwrap_or_default();
         line.fail_all(&format!("the server's stream has ended{cause}"));
     });
-    Ok(Arc::new(Sse { line, pump: AbortOnDrop(pump.abort_handle()) }))
+    Ok(Arc::new(Sse { line, is_expired, pump: AbortOnDrop(pump.abort_handle()) }))
 }
 
 impl Channel for Sse {
@@ -94,7 +106,7 @@ impl Channel for Sse {
     }
 
     fn is_over(&self) -> bool {
-        self.line.end().is_some()
+        self.line.end().is_some() || self.is_expired.load(Ordering::Relaxed)
     }
 
     fn close(&self) -> BoxFuture<'_, ()> {

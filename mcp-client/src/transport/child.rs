@@ -121,7 +121,7 @@ pub(super) fn start(
     let (line, unwritten) = Multiplex::new(limits.queued_notifications);
     let (waiting, limit) = (line.clone(), limits.message_bytes);
     let (end, mut end_wanted) = watch::channel(());
-    let writer = tokio::spawn(write_messages(stdin, unwritten, waiting.clone()));
+    let mut writer = tokio::spawn(write_messages(stdin, unwritten, waiting.clone()));
     let logger = tokio::spawn(read_stderr(stderr, show_stderr, noise.clone()));
     let mut reader = tokio::spawn(read_messages(stdout, limit, waiting.clone(), noise.clone()));
     tokio::spawn(async move {
@@ -129,6 +129,7 @@ pub(super) fn start(
         tokio::select! {
             read = &mut reader => fault = read.ok().and_then(Result::err),
             _ = group.0.wait() => drop(timeout(LAST_WORDS, &mut reader).await),
+            _ = &mut writer => drop(timeout(LAST_WORDS, &mut reader).await),
             _ = end_wanted.changed() => {}
         }
         writer.abort();

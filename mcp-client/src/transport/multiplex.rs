@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use futures_util::future::BoxFuture;
 use futures_util::{StreamExt, stream};
-use mcpbelt_core::{Cancelled, Message, Notification, Request, RequestId};
+use mcpbelt_core::{Cancelled, ErrorCode, Message, Notification, Request, RequestId};
 use tokio::sync::{mpsc, oneshot};
 
 use super::{Incoming, Listener, encode, is_cancellable, parse_all};
@@ -123,8 +123,16 @@ impl Multiplex {
         match (message, listener) {
             (Message::Response(response), _) => {
                 let Ok(calls) = &mut *lock(&self.calls) else { return };
-                // An error without an id can only be about the request, if there is just one.
-                let only = || calls.keys().next().filter(|_| calls.len() == 1).cloned();
+                // An error without an id is about the only request, if it may be about one at all.
+                let code = response.result.as_ref().err().map(|error| error.code);
+                let is_unread =
+                    matches!(code, Some(ErrorCode::PARSE_ERROR | ErrorCode::INVALID_REQUEST));
+                let fits =
+                    |call: &Call| call.unsent.is_none() && (is_unread || !call.is_cancellable);
+                let only = || {
+                    let (id, call) = calls.iter().next().filter(|_| calls.len() == 1)?;
+                    fits(call).then(|| id.clone())
+                };
                 if let Some(call) =
                     response.id.clone().or_else(only).and_then(|id| calls.remove(&id))
                 {

@@ -3,7 +3,9 @@
 
 mod cache;
 mod calls;
+mod config;
 mod faults;
+mod legacy;
 mod network;
 mod scripted;
 mod tasks;

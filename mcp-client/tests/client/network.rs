@@ -1,10 +1,15 @@
 //! Real sockets on loopback: headers, TLS, proxies and redirects.
 
 use std::convert::Infallible;
+use std::future::ready;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
+use bytes::Bytes;
+use futures_util::{StreamExt, stream};
 use http::{Request, Response};
-use hyper::body::Incoming;
+use http_body_util::StreamBody;
+use hyper::body::{Frame, Incoming};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
@@ -26,6 +31,22 @@ pub async fn listen(server: Server) -> String {
     let (listener, port) = bind().await;
     tokio::spawn(server.serve(listener));
     format!("http://127.0.0.1:{port}/mcp")
+}
+
+/// Returns the port.
+async fn answer_with<B: hyper::body::Body<Data: Send, Error = Infallible> + Send + 'static>(
+    script: impl Fn(Request<Incoming>) -> Response<B> + Clone + Send + 'static,
+) -> u16 {
+    let (listener, port) = bind().await;
+    let service = service_fn(move |request| ready(Ok::<_, Infallible>(script(request))));
+    tokio::spawn(async move {
+        while let Ok((socket, _)) = listener.accept().await {
+            tokio::spawn(
+                http1::Builder::new().serve_connection(TokioIo::new(socket), service.clone()),
+            );
+        }
+    });
+    port
 }
 
 /// Its tool shows the request's `Host` and `X-Key`.
@@ -103,22 +124,64 @@ async fn a_private_authority_is_trusted_only_when_it_is_given() {
 
 #[tokio::test]
 async fn a_redirect_is_followed_within_its_origin_and_reported_beyond_it() {
-    let (elsewhere, (listener, port)) = (listen(mirror()).await, bind().await);
+    let elsewhere = listen(mirror()).await;
     let target = elsewhere.clone();
-    let service = service_fn(move |request: Request<Incoming>| {
+    let port = answer_with(move |request| {
         let to = if request.uri().path() == "/old" { "/new" } else { &target };
-        let redirect = Response::builder().status(307).header("location", to).body(String::new());
-        async { Ok::<_, Infallible>(redirect.unwrap()) }
-    });
-    tokio::spawn(async move {
-        while let Ok((socket, _)) = listener.accept().await {
-            tokio::spawn(
-                http1::Builder::new().serve_connection(TokioIo::new(socket), service.clone()),
-            );
-        }
-    });
+        Response::builder().status(307).header("location", to).body(String::new()).unwrap()
+    })
+    .await;
     let error = show(Http::new(format!("http://127.0.0.1:{port}/old")).header("X-Key", "k"))
         .await
         .unwrap_err();
     assert!(error.to_string().ends_with(&format!("it has moved to {elsewhere}")), "{error}");
+}
+
+#[tokio::test]
+async fn the_old_transport_sends_no_header_to_an_endpoint_of_another_origin() {
+    static REACHED: AtomicBool = AtomicBool::new(false);
+    let elsewhere = answer_with(|_| {
+        REACHED.store(true, Ordering::Relaxed);
+        Response::new(String::new())
+    })
+    .await;
+    let port = answer_with(move |request| {
+        let event = format!("event: endpoint\ndata: http://127.0.0.1:{elsewhere}/in\n\n");
+        let is_get = request.method() == "GET";
+        let events = stream::iter([Ok(Frame::data(Bytes::from(event)))]).chain(stream::pending());
+        let head = Response::builder().status(if is_get { 200 } else { 405 });
+        let body = StreamBody::new(events.take(if is_get { 2 } else { 0 }));
+        head.header("content-type", "text/event-stream").body(body).unwrap()
+    })
+    .await;
+    let remote = Http::new(format!("http://127.0.0.1:{port}/sse")).header("X-Key", "k");
+    let error = show(remote).await.unwrap_err().to_string();
+    assert!(error.contains("origin") && !REACHED.load(Ordering::Relaxed), "{error}");
+}
+
+#[tokio::test]
+async fn clients_that_share_a_cache_probe_a_legacy_server_once() {
+    let probes = Arc::new(std::sync::Mutex::new(0));
+    let counter = probes.clone();
+    let port = answer_with(move |request| {
+        if request.headers().contains_key("mcp-method") {
+            *counter.lock().unwrap() += 1;
+            return Response::builder().status(400).body("No session".into()).unwrap();
+        }
+        let result = serde_json::json!({"protocolVersion": "2025-06-18"});
+        // A client that has probed has used the first id for that.
+        let events = [1, 2]
+            .map(|id| format!("data: {{\"jsonrpc\":\"2.0\",\"id\":{id},\"result\":{result}}}\n\n"));
+        Response::builder()
+            .header("content-type", "text/event-stream")
+            .body(events.concat())
+            .unwrap()
+    })
+    .await;
+    let builder = Client::builder().cache(mcpbelt_client::Cache::new(10));
+    for _ in 0..3 {
+        let client = builder.clone().connect(Http::new(format!("http://127.0.0.1:{port}"))).await;
+        assert_eq!(client.unwrap().protocol_version(), "2025-06-18");
+    }
+    assert_eq!(*probes.lock().unwrap(), 1);
 }

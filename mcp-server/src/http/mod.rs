@@ -171,6 +171,15 @@ fn check_headers(
 ) -> Result<(), RpcError> {
     headers::check_version(request, sent)?;
     check_meta(&request.meta)?;
+    check_labels(server, request, sent)
+}
+
+/// Checks `Mcp-Method`, `Mcp-Name` and `Mcp-Param-*`.
+pub(crate) fn check_labels(
+    server: &Server,
+    request: &mcpbelt_core::Request,
+    sent: &http::HeaderMap,
+) -> Result<(), RpcError> {
     headers::check(request, sent)?;
     let called = || server.0.shared.tools.get(request.params.get("name")?.as_str()?);
     match (request.method == "tools/call").then(called).flatten() {

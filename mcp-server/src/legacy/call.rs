@@ -47,7 +47,8 @@ impl Session {
         meta.protocol_version = Some(PROTOCOL_VERSION.into());
         meta.client_capabilities = Some(self.settled.capabilities.clone());
         meta.client_info.clone_from(&self.settled.client);
-        meta.log_level = self.server.0.logging.then_some(LogLevel::Debug);
+        let logs = self.server.0.logging && self.can_keep_notes();
+        meta.log_level = logs.then_some(LogLevel::Debug);
     }
 
     async fn route(&self, request: Request, outbox: Option<&Outbox>) -> Result<Reply, RpcError> {
@@ -86,10 +87,12 @@ impl Session {
         outbox: Option<&Outbox>,
     ) -> Result<Reply, RpcError> {
         let mut sent = Sent::default();
-        for _ in 0..=self.server.0.limits.rounds {
+        let limit = self.server.0.limits.rounds;
+        for round in 0..=limit {
             let params = self.may_ask(&request).then(|| request.params.clone());
             let next = params.map(|params| request.with(&request.method, params));
             let (asked, mut next) = match (self.round(request, outbox, &mut sent).await, next) {
+                (Reply::InputRequired(_), _) if round == limit => break,
                 (Reply::InputRequired(asked), Some(next)) => (*asked, next),
                 (reply, _) => return Ok(reply),
             };
@@ -102,12 +105,13 @@ impl Session {
                 self.server.0.runtime.sleep(std::time::Duration::from_millis(250)).await;
             }
             next.params.insert("inputResponses".into(), answers.into());
-            next.params.insert("requestState".into(), asked.request_state.into());
+            next.params.remove("requestState");
+            next.params
+                .extend(asked.request_state.map(|state| ("requestState".into(), state.into())));
             request = next;
         }
         Err(RpcError::internal(format!(
-            "The call has asked in {} rounds, the server's limit `rounds`.",
-            self.server.0.limits.rounds
+            "The call has asked in {limit} rounds, the server's limit `rounds`."
         )))
     }
 

@@ -18,10 +18,13 @@ use crate::exchange::{Exchange, Outbox, Output};
 use crate::{Reply, Request};
 
 const SUBSCRIBED: &str = "subscriptions";
-const URI_BYTES: usize = 8 * 1024;
+const URI_BYTES: usize = 4 * 1024;
 
 /// How long a subscription waits to be taken up by the stream, of which there may be none.
 const UPTAKE: Duration = Duration::from_secs(1);
+
+/// A stream that is opened this many seconds into its session is taken to replace one that broke.
+const FIRST_STREAM_SECONDS: u64 = 10;
 const RETRY_PAUSE: Duration = Duration::from_secs(2);
 
 fn taken_up(uri: &str) -> String {
@@ -29,7 +32,7 @@ fn taken_up(uri: &str) -> String {
 }
 
 /// All that the server says it announces. Resources are named later.
-pub(super) fn announced(offered: &ServerCapabilities) -> Option<SubscriptionFilter> {
+fn announced(offered: &ServerCapabilities) -> Option<SubscriptionFilter> {
     let (mut filter, resources) = (SubscriptionFilter::new(), offered.resources.as_ref());
     filter.tools_list_changed = offered.tools.as_ref().and_then(|it| it.list_changed);
     filter.prompts_list_changed = offered.prompts.as_ref().and_then(|it| it.list_changed);
@@ -60,6 +63,11 @@ impl Session {
                  `subscribed_items`, with URIs of up to {URI_BYTES} bytes."
             )));
         }
+        if on && changes {
+            // Tried at once, so that a refusal reaches the client and never the stream.
+            let only = SubscriptionFilter::new().resource_subscriptions([uri.clone()]);
+            self.listen(&request, only).await?;
+        }
         if on || changes {
             let seat = self.watch(&taken_up(&uri));
             let ttl = if on { server.limits.session_notes } else { Duration::ZERO };
@@ -79,7 +87,7 @@ impl Session {
             let mut like = Request::blank();
             self.modernize(&mut like);
             let filter = self.announced(&like).await.ok()??;
-            self.follow(&like, filter, outbox.as_deref()?).await;
+            self.follow(&like, filter, false, outbox.as_deref()?).await;
             None
         })
     }
@@ -88,10 +96,12 @@ impl Session {
     pub(super) async fn stream(self: Arc<Self>, like: Request, of: SubscriptionFilter) -> Exchange {
         let me = self.server.0.runtime.random_id();
         let _ = self.end("stream", &me).await;
+        let age = self.server.0.runtime.since_epoch().as_secs().saturating_sub(self.settled.begun);
+        let is_late = age > FIRST_STREAM_SECONDS;
         Exchange::paced(true, |outbox| async move {
             let (server, outbox) = (&self.server.0, outbox.as_deref()?);
             tokio::select! {
-                () = self.follow(&like, of, outbox) => {}
+                () = self.follow(&like, of, is_late, outbox) => {}
                 () = self.ended("stream", &me) => {}
                 () = server.runtime.sleep(server.limits.listen_lifetime) => {}
             }
@@ -99,71 +109,104 @@ impl Session {
         })
     }
 
-    async fn follow(&self, like: &Request, mut filter: SubscriptionFilter, outbox: &Outbox) {
+    /// `has_missed` says that changes may have gone by unheard, and so are all announced first.
+    async fn follow(
+        &self,
+        like: &Request,
+        filter: SubscriptionFilter,
+        mut has_missed: bool,
+        outbox: &Outbox,
+    ) {
         let (server, seat) = (&self.server.0, self.watch(SUBSCRIBED));
-        let mut listening = None;
+        let mut current =
+            Listening { asked: filter, honoured: SubscriptionFilter::new(), exchange: None };
         let endless = async {
             loop {
-                if !self.listen_anew(like, &mut filter, &mut listening, outbox).await {
-                    server.runtime.sleep(RETRY_PAUSE).await;
-                    continue;
-                }
-                let (opened, mut has_ended) = (server.runtime.now(), false);
-                while let Some(exchange) = &mut listening {
-                    let next = tokio::select! {
-                        next = exchange.next() => next,
-                        _ = seat.changes() => break,
-                    };
-                    match next {
-                        Some(Output::Notification(change)) => forward(*change, outbox).await,
-                        _ => (listening, has_ended) = (None, true),
+                let renewed = self.renew(like, &mut current, outbox).await;
+                if renewed.is_ok() && std::mem::take(&mut has_missed) {
+                    for change in current.honoured.every_change() {
+                        forward(change, outbox).await;
                     }
                 }
-                let lasted = server.runtime.now().duration_since(opened).unwrap_or_default();
-                if has_ended && filter.is_empty() {
-                    seat.changes().await;
-                } else if has_ended && lasted < RETRY_PAUSE {
-                    server.runtime.sleep(RETRY_PAUSE).await;
+                let mut retry = server.runtime.sleep(RETRY_PAUSE);
+                let has_ended = loop {
+                    let change = tokio::select! {
+                        change = current.next() => change,
+                        _ = seat.changes() => break false,
+                        () = &mut retry, if renewed.is_err() => break false,
+                    };
+                    let Some(change) = change else { break true };
+                    forward(change, outbox).await;
+                };
+                // One that has lived out its time is replaced at once, and nothing is missed.
+                if has_ended && (&mut retry).now_or_never().is_none() {
+                    retry.await;
+                    has_missed = true;
                 }
+                has_missed |= renewed.is_err() && current.exchange.is_none();
             }
         };
         server.shared.shutdown.unless_begun(endless).await;
     }
 
-    /// Replaces `listening` with no gap between the two, and returns whether that worked.
-    async fn listen_anew(
+    /// Listens to what is subscribed to now, with no gap after what was before.
+    async fn renew(
         &self,
         like: &Request,
-        filter: &mut SubscriptionFilter,
-        listening: &mut Option<Exchange>,
+        current: &mut Listening,
         outbox: &Outbox,
-    ) -> bool {
-        let mut wanted = filter.clone();
-        if let Some(uris) = &mut wanted.resource_subscriptions {
-            let Ok(subscribed) = self.read(SUBSCRIBED).await else { return false };
-            *uris = subscribed;
+    ) -> Result<(), RpcError> {
+        let mut asked = current.asked.clone();
+        if let Some(uris) = &mut asked.resource_subscriptions {
+            *uris = self.read(SUBSCRIBED).await?;
         }
-        let params = to_object(ListenParams::new(wanted.clone())).unwrap_or_default();
-        let listen = like.with(ListenParams::NAME, params);
-        let mut exchange = Exchange::new(self.server.clone(), listen, true);
-        match exchange.next().await {
-            Some(Output::Notification(_acknowledged)) => {}
-            Some(Output::Reply(_, Reply::Error(error))) => {
-                tracing::debug!("a legacy client's changes cannot be followed: {error}");
-                return false;
-            }
-            _ => return false,
+        let mut old = std::mem::replace(current, self.listen(like, asked).await?);
+        while let Some(Some(change)) = old.next().now_or_never() {
+            forward(change, outbox).await;
         }
-        if let Some(mut old) = listening.replace(exchange) {
-            while let Some(Some(Output::Notification(change))) = old.next().now_or_never() {
-                forward(*change, outbox).await;
-            }
-        }
-        let [before, after] = [&*filter, &wanted]
+        let [before, after] = [&old.asked, &current.asked]
             .map(|it| BTreeSet::from_iter(it.resource_subscriptions.iter().flatten()));
         before.symmetric_difference(&after).for_each(|uri| self.announce(&taken_up(uri)));
-        *filter = wanted;
-        true
+        Ok(())
+    }
+
+    async fn listen(
+        &self,
+        like: &Request,
+        asked: SubscriptionFilter,
+    ) -> Result<Listening, RpcError> {
+        let params = to_object(ListenParams::new(asked.clone())).unwrap_or_default();
+        let mut exchange =
+            Exchange::new(self.server.clone(), like.with(ListenParams::NAME, params), true);
+        let honoured = match exchange.next().await {
+            Some(Output::Notification(first)) => match *first {
+                Notification::Acknowledged(it) => Some(it.notifications),
+                _ => None,
+            },
+            Some(Output::Reply(_, Reply::Error(error))) => return Err(*error),
+            _ => None,
+        }
+        .ok_or_else(|| RpcError::internal("A subscription began with no acknowledgement."))?;
+        Ok(Listening { asked, exchange: (!honoured.is_empty()).then_some(exchange), honoured })
+    }
+}
+
+struct Listening {
+    asked: SubscriptionFilter,
+    honoured: SubscriptionFilter,
+    /// `None` if nothing can come.
+    exchange: Option<Exchange>,
+}
+
+impl Listening {
+    /// `None` once, at the end.
+    async fn next(&mut self) -> Option<Notification> {
+        let Some(exchange) = &mut self.exchange else { return std::future::pending().await };
+        if let Some(Output::Notification(change)) = exchange.next().await {
+            return Some(*change);
+        }
+        self.exchange = None;
+        None
     }
 }
 

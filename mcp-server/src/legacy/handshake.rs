@@ -2,10 +2,10 @@
 
 use std::sync::LazyLock;
 
-use mcpbelt_core::legacy::{InitializeParams, InitializeResult, Revision};
+use mcpbelt_core::legacy::{InitializeParams, InitializeResult, Revision, forget_tasks};
 use mcpbelt_core::{
     ClientCapabilities, DiscoverParams, DiscoverResult, Implementation, JsonObject, Method,
-    Outcome, RpcError, TASKS_EXTENSION, excerpt, from_object,
+    Outcome, RpcError, excerpt, from_object,
 };
 use serde::{Deserialize, Serialize};
 
@@ -24,6 +24,8 @@ const SETTLED_BYTES: usize = 1500;
 pub(super) struct Settled {
     /// Tells the session from all others. `None` for a client that sends no session id.
     pub(super) id: Option<String>,
+    /// Seconds since 1970.
+    pub(super) begun: u64,
     pub(super) revision: Revision,
     pub(super) capabilities: ClientCapabilities,
     pub(super) client: Option<Implementation>,
@@ -34,14 +36,21 @@ impl Settled {
         let params: InitializeParams = from_object(params.clone())
             .map_err(|error| RpcError::invalid_params(format!("Invalid params: {error}")))?;
         let mut capabilities = params.capabilities.unwrap_or_default();
-        // This era's results have no way to be a task, so long work runs inside the request.
-        capabilities.extensions.iter_mut().for_each(|all| _ = all.remove(TASKS_EXTENSION));
+        forget_tasks(&mut capabilities.extensions, &mut capabilities.extra);
+        let revision = Revision::named(&params.protocol_version).unwrap_or(Revision::NEWEST);
+        // Until it became a capability, `includeContext` was part of all sampling.
+        if let Some(sampling) =
+            capabilities.sampling.as_mut().filter(|_| revision < Revision::NEWEST)
+        {
+            sampling.context.get_or_insert_default();
+        }
         let client = params.client_info.map(|client| {
             Implementation::new(excerpt(&client.name, 60), excerpt(&client.version, 30))
         });
         Ok(Self {
             id: Some(server.0.runtime.random_id()),
-            revision: Revision::named(&params.protocol_version).unwrap_or(Revision::NEWEST),
+            begun: server.0.runtime.since_epoch().as_secs(),
+            revision,
             capabilities,
             client,
         })
@@ -49,7 +58,13 @@ impl Settled {
 
     /// All that is known of a client which names its revision, and no session.
     pub(super) fn only(revision: Revision) -> Self {
-        Self { id: None, revision, capabilities: ClientCapabilities::new(), client: None }
+        Self {
+            id: None,
+            begun: u64::MAX,
+            revision,
+            capabilities: ClientCapabilities::new(),
+            client: None,
+        }
     }
 
     /// The session id, which opens for this caller alone.
@@ -116,8 +131,7 @@ impl Session {
         .ok_or_else(|| RpcError::internal("The server's answer to server/discover is invalid."))?;
 
         let mut offered = described.capabilities;
-        offered.extensions.iter_mut().for_each(|all| _ = all.remove(TASKS_EXTENSION));
-        offered.extensions.take_if(|all| all.is_empty());
+        forget_tasks(&mut offered.extensions, &mut offered.extra);
         if !self.can_keep_notes() {
             offered.logging = None;
             offered.resources.iter_mut().for_each(|resources| resources.subscribe = None);

@@ -15,7 +15,7 @@ use mcpbelt_core::{ErrorCode, Message, Rejection, RpcError, excerpt, headers};
 
 use super::{Notes, Session, Settled};
 use crate::exchange::{Exchange, Outbox, Output};
-use crate::http::{Accepted, Body, Charge, Refusal, accepted, events, respond_with};
+use crate::http::{Accepted, Body, Charge, Refusal, accepted, check_labels, events, respond_with};
 use crate::{Principal, Request, Server};
 
 type Parsed = Result<Message, Rejection>;
@@ -53,7 +53,7 @@ impl Session {
         let named = header(parts, &headers::PROTOCOL_VERSION).map(|name| {
             Revision::named(name).ok_or_else(|| {
                 let advice = format!(
-                    "MCP-Protocol-Version `{}` is not that of a session. Send the one that \
+                    "MCP-Protocol-Version `{}` is unknown. Send the one that \
                      `initialize` returned.",
                     excerpt(name, 40)
                 );
@@ -101,10 +101,12 @@ pub(crate) async fn post(
     };
     let Parts { headers, extensions, .. } = parts;
     // A proxy may have routed on these, so they must be true even where they are not required.
-    let is_labelled = headers.contains_key(headers::METHOD) || headers.contains_key(headers::NAME);
+    let is_label =
+        |name: &str| matches!(name, "mcp-method" | "mcp-name") || name.starts_with("mcp-param-");
+    let is_labelled = headers.keys().any(|name| is_label(name.as_str()));
     let exchange = match message {
         Ok(Message::Request(request)) => {
-            if is_labelled && let Err(error) = headers::check(&request, &headers) {
+            if is_labelled && let Err(error) = check_labels(server, &request, &headers) {
                 return Err(Refusal::from(error).of(request.id));
             }
             let request = Request { headers, extensions, ..request.into() };

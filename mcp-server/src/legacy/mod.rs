@@ -74,6 +74,11 @@ impl Session {
         })
     }
 
+    /// Returns whether the request was one of this session's.
+    pub(crate) fn cancel(&self, id: &RequestId) -> bool {
+        self.end_here(&running(id))
+    }
+
     /// Answers a batch that came over the pipe.
     pub(crate) fn batch_exchange(self: Arc<Self>, batch: Batch) -> Exchange {
         Exchange::paced(true, |outbox| async move {

@@ -118,12 +118,18 @@ impl Session {
 
     /// Ends a call or a stream, wherever it runs. One in this process needs no store for that.
     pub(super) async fn end(&self, what: &str, by: &str) -> Result<(), RpcError> {
-        let was_here = self.server.0.shared.hub.tell_here(&Change::Ending(self.subject(what)));
-        if was_here || matches!(self.notes, Notes::Here(_)) || self.store_in_use().await?.is_none()
+        if self.end_here(what)
+            || matches!(self.notes, Notes::Here(_))
+            || self.store_in_use().await?.is_none()
         {
             return Ok(());
         }
         self.write(what, "", by, ENDING_LIFETIME).await
+    }
+
+    /// Returns whether it ran in this process.
+    pub(super) fn end_here(&self, what: &str) -> bool {
+        self.server.0.shared.hub.tell_here(&Change::Ending(self.subject(what)))
     }
 
     /// Completes once anyone but `me` has [ended](Self::end) `what`.

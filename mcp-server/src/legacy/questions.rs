@@ -15,7 +15,19 @@ use serde_json::json;
 use super::Session;
 use crate::exchange::{Outbox, Output};
 
-const RETRY_PAUSE: Duration = Duration::from_secs(1);
+/// How often the note is read although nobody has said that it changed, as its writer may not have.
+const POLL: Duration = Duration::from_secs(5);
+
+/// Tells the client that a question needs no answer any more, unless its id is taken out first.
+struct Withdraw<'o>(&'o Outbox, Option<RequestId>);
+
+impl Drop for Withdraw<'_> {
+    fn drop(&mut self) {
+        if let Some(id) = self.1.take() {
+            self.0.push(Notification::Cancelled(Cancelled::new(id)), usize::MAX);
+        }
+    }
+}
 
 fn question(id: &RequestId) -> String {
     format!("question {id}")
@@ -41,39 +53,35 @@ impl Session {
 
         self.write(&what, "", "", lifetime).await?;
         let seat = self.watch(&what);
+        let mut withdraw = Withdraw(outbox, Some(id));
         outbox.send(Output::Request(Box::new(request))).await;
         let answered = pin!(server.shared.shutdown.unless_begun(async {
-            seat.changes().await;
             loop {
-                match self.read(&what).await.map(|mut notes| notes.pop()) {
-                    Ok(Some(answer)) if !answer.is_empty() => return answer,
-                    Ok(_) => drop(seat.changes().await),
-                    Err(_) => server.runtime.sleep(RETRY_PAUSE).await,
+                server.runtime.within(POLL, pin!(seat.changes())).await;
+                let note = self.read(&what).await.unwrap_or_default().pop();
+                if let Some(answer) = note.filter(|note| !note.is_empty()) {
+                    return answer;
                 }
             }
         }));
         let answer = server.runtime.within(lifetime, answered).await;
         // Left alone, it would expire.
         let _ = self.write(&what, "", "", Duration::ZERO).await;
-
-        let unanswered = match answer.map(|it| it.map(|text| Message::parse(text.as_bytes()))) {
-            Some(Some(Ok(Message::Response(Response { result, .. })))) => {
-                return result.map_err(|error| {
-                    let error = excerpt(&error.to_string(), 300).into_owned();
-                    RpcError::internal(format!("The client refused `{method}`: {error}"))
-                });
-            }
-            Some(Some(_)) => RpcError::internal("The client's answer cannot be read."),
-            Some(None) => RpcError::unavailable(
-                "The server is stopping, and its question was not answered yet. Call again.",
-            ),
-            None => RpcError::internal(format!(
+        let answer = answer.ok_or_else(|| {
+            RpcError::internal(format!(
                 "The question was not answered in {lifetime:?}, the server's limit `state_lifetime`."
-            )),
-        };
-        let withdrawn = Notification::Cancelled(Cancelled::new(id).reason(&unanswered.message));
-        outbox.send(Output::Notification(Box::new(withdrawn))).await;
-        Err(unanswered)
+            ))
+        })?;
+        let stopping = "The server is stopping, and its question was not answered yet. Call again.";
+        let answer = answer.ok_or_else(|| RpcError::unavailable(stopping))?;
+        withdraw.1 = None;
+        match Message::parse(answer.as_bytes()) {
+            Ok(Message::Response(Response { result, .. })) => result.map_err(|error| {
+                let error = excerpt(&error.to_string(), 300).into_owned();
+                RpcError::internal(format!("The client gave no answer to `{method}`: {error}"))
+            }),
+            _ => Err(RpcError::internal("The client's answer cannot be read.")),
+        }
     }
 
     /// Takes an answer to the replica that waits for it. Only the first counts.
@@ -86,7 +94,7 @@ impl Session {
                 self.write(&what, "", &json!(answer).to_string(), lifetime).await
             }
             None => Err(RpcError::invalid_request(
-                "No question of this session waits under this id. It has ended, or was asked by a \
+                "No question waits under this id. It has ended, or was asked by a \
                  replica that has another MCPBELT_STORE.",
             )),
         }

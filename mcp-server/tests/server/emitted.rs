@@ -9,7 +9,7 @@ use crate::wire::*;
 use crate::{prompts, questions, resources};
 
 #[expect(deprecated)]
-fn everything() -> Server {
+pub fn everything() -> Server {
     let content = async |cx: Context| {
         cx.progress_with(1, 2, "Half");
         cx.log(LogLevel::Info, "Noted");

@@ -2,10 +2,13 @@
 //! clock. Those that need a real process are in `conformance/`.
 
 mod cancellation;
+mod cluster;
 mod edge;
 mod emitted;
 mod layers;
+mod legacy;
 mod lists;
+mod memory;
 mod prompts;
 mod questions;
 mod resources;

@@ -224,7 +224,7 @@ impl<E: Engine> Store for Sql<E> {
              RETURNING expires"
         ));
         let (write, prune) = (self.0.write(write, &[]), self.0.write(prune, &[]));
-        Box::pin(async { tokio::try_join!(write, prune).map(drop) })
+        Box::pin(async { tokio::join!(write, prune).0.map(drop) })
     }
 
     fn notes<'a>(&'a self, subject: &'a str) -> Pending<'a, Vec<Row>> {

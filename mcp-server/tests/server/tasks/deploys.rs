@@ -3,7 +3,7 @@
 use mcpbelt_server::{Args, Context, Role, Server, Tool, ToolError};
 use serde_json::json;
 
-use super::cluster::*;
+use crate::cluster::*;
 use crate::wire::*;
 
 fn front(cluster: &Cluster, tool: Tool) -> Replica {

@@ -4,7 +4,7 @@ use mcpbelt_server::protocol::RpcError;
 use mcpbelt_server::{Args, Context, Json, State, Tool, ToolError};
 use serde_json::{Value, json};
 
-use super::cluster::*;
+use crate::cluster::*;
 use crate::wire::*;
 
 async fn archive(cx: Context, State(here): State<Here>) -> Result<String, ToolError> {

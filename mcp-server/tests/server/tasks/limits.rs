@@ -3,7 +3,7 @@
 use mcpbelt_server::{Args, Context, Json, Limits, Tool, ToolError};
 use serde_json::{Value, json};
 
-use super::cluster::*;
+use crate::cluster::*;
 use crate::wire::*;
 
 fn limited(tool: Tool, change: impl FnOnce(&mut Limits)) -> Replica {

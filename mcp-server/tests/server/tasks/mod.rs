@@ -1,11 +1,9 @@
 //! Tasks, on replicas that share a store in memory and Tokio's paused clock, so that every test has
 //! the default leases and lifetimes. Real stores and real kills are in `conformance/`.
 
-mod cluster;
 mod deploys;
 mod lifecycle;
 mod limits;
-mod memory;
 mod notifications;
 mod ownership;
 mod questions;

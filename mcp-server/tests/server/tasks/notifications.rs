@@ -4,7 +4,7 @@ use mcpbelt_server::store::StoreErrorKind;
 use mcpbelt_server::{Body, Role, Server, Tool};
 use serde_json::{Value, json};
 
-use super::cluster::*;
+use crate::cluster::*;
 use crate::wire::*;
 
 async fn listen(replica: &Replica, filter: Value) -> Body {

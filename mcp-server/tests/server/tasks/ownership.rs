@@ -6,7 +6,7 @@ use mcpbelt_server::store::{Operator, Store};
 use mcpbelt_server::{Args, Context, Server, Tool, ToolError};
 use serde_json::{Value, json};
 
-use super::cluster::*;
+use crate::cluster::*;
 use crate::wire::*;
 
 const OLD: &str = "an old secret of at least 32 characters";

@@ -3,7 +3,7 @@
 use mcpbelt_server::{Context, State, Tool, ToolError};
 use serde_json::{Value, json};
 
-use super::cluster::*;
+use crate::cluster::*;
 use crate::wire::*;
 
 #[derive(serde::Deserialize, schemars::JsonSchema)]

@@ -5,7 +5,7 @@ use mcpbelt_server::{Args, Attempts, Context, Role, State, Tool, ToolError};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::cluster::*;
+use crate::cluster::*;
 use crate::wire::*;
 
 #[tokio::test(start_paused = true)]

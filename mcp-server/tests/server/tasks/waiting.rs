@@ -6,7 +6,7 @@ use mcpbelt_server::{Args, Attempt, Attempts, Context, State, Tool, ToolError};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::cluster::*;
+use crate::cluster::*;
 use crate::wire::*;
 
 async fn nap(cx: Context, State(here): State<Here>) -> Result<&'static str, ToolError> {

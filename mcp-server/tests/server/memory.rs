@@ -12,7 +12,7 @@ use mcpbelt_server::store::{
 };
 use tokio::sync::mpsc;
 
-use super::cluster::now;
+use crate::cluster::now;
 
 #[derive(Default)]
 pub struct Memory(Mutex<Tables>);

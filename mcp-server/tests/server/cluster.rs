@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use tokio::sync::watch;
 use tokio::time::Instant;
 
-use super::memory::Memory;
+use crate::memory::Memory;
 use crate::wire::*;
 
 pub const SECOND: Duration = Duration::from_secs(1);

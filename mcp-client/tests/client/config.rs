@@ -1,0 +1,267 @@
+//! Hosts' lists of servers. What a child really gets from one is tested with the command.
+
+use std::fs;
+
+use mcpbelt_client::config::{Config, Variables, host_files};
+use mcpbelt_client::{Client, Error};
+use mcpbelt_server::{Context, Server, Tool};
+use serde_json::{Value, json};
+
+use crate::network::listen;
+
+/// The servers in mcpbelt's own words, or what is wrong with each.
+fn read(text: &str, file: &str) -> Value {
+    entries(Config::parse(text, file).unwrap())
+}
+
+fn entries(config: Config) -> Value {
+    Value::from_iter(config.servers.iter().map(|server| {
+        let entry = server.to_json(&Variables::default());
+        (server.name.clone(), entry.map_or_else(|error| error.to_string().into(), Value::Object))
+    }))
+}
+
+const CLAUDE: &str = r#"{
+  "theme": "dark",
+  "mcpServers": {
+    "files": {"command": "npx", "args": ["-y", "files"], "env": {"PORT": "80"}, "autoApprove": []},
+    "wiki": {"type": "http", "url": "https://wiki.example/mcp", "headers": {"X-Key": "${env:KEY}"}}
+  }
+}"#;
+
+const CODEX: &str = r#"model = "any"
+
+[mcp_servers.files] # Local
+command = "npx"
+args = ["-y", "files"]
+env = { PORT = 80 }
+
+[mcp_servers."wiki"]
+url = "https://wiki.example/mcp"
+env_http_headers = { X-Key = "KEY" }
+"#;
+
+#[test]
+fn every_hosts_format_gives_the_same_servers() {
+    let expected = json!({
+        "files": {"command": "npx", "args": ["-y", "files"], "env": {"PORT": "80"}},
+        "wiki": {"type": "http", "url": "https://wiki.example/mcp", "headers": {"X-Key": "${env:KEY}"}},
+    });
+    let vs_code = r#"{
+        // Mine
+        "inputs": [],
+        "servers": {
+            "files": {"type": "stdio", "command": "npx", "args": ["-y", "files",], "env": {"PORT": 80}},
+            /* Theirs */
+            "wiki": {"url": "https://wiki.example/mcp", "headers": {"X-Key": "${env:KEY}"},},
+        },
+    }"#;
+    let opencode = r#"{"mcp": {
+        "files": {"type": "local", "command": ["npx", "-y", "files"], "environment": {"PORT": "80"}},
+        "wiki": {"type": "remote", "url": "https://wiki.example/mcp", "enabled": true,
+                 "headers": {"X-Key": "${env:KEY}"}}
+    }}"#;
+    let mut texts = vec![CLAUDE.to_owned(), CODEX.into(), vs_code.into(), opencode.into()];
+    texts.push(format!(r#"{{"editor.tabSize": 2, "mcp": {vs_code}}}"#));
+    texts.push(expected.to_string());
+    for (usual, other) in [
+        (r#""type": "http", "url""#, r#""serverUrl""#),
+        (r#""type": "http", "url""#, r#""httpUrl""#),
+        (r#""type": "http""#, r#""transport": "streamable-http""#),
+        (r#""type": "http""#, r#""transportType": "streamableHttp""#),
+        (r#""type": "http""#, r#""Type": "SSE", "command": """#),
+        (r#""npx", "args": ["-y", "files"]"#, r#""npx -y 'files'""#),
+        (r#"["-y", "files"]"#, r#""-y files", "cwd": null"#),
+        (r#""theme": "dark""#, r#""mcp": {"allowed": ["files"]}"#),
+        ("mcpServers", "mcpservers"),
+    ] {
+        assert!(CLAUDE.contains(usual));
+        texts.push(CLAUDE.replace(usual, other));
+    }
+    for text in texts {
+        assert_eq!(read(&text, "list"), expected, "{text}");
+    }
+}
+
+#[test]
+fn line_ends_and_byte_order_marks_change_nothing() {
+    let folder = tempfile::tempdir().unwrap();
+    for (text, name) in [(CLAUDE, "mcp.JSON"), (CODEX, "config.toml")] {
+        let windows = format!("\u{feff}\r\n{}\r\n", text.replace('\n', "\r\n"));
+        let utf16 = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
+        for bytes in [utf16, windows.into_bytes(), text.replace('\n', "\r").into_bytes()] {
+            let file = folder.path().join(name);
+            fs::write(&file, bytes).unwrap();
+            assert_eq!(entries(Config::read(file).unwrap()), read(text, name));
+        }
+    }
+}
+
+#[test]
+fn numbers_keep_their_digits_and_settings_their_meaning() {
+    let text = r#"{"mcpServers": {
+        "a": {"command": "a", "args": [10001, 9007199254740993, 1.10], "env": {"GONE": null},
+              "disabled": "True", "timeout": 30000, "excludeTools": ["drop"]},
+        "b": {"command": "b", "enabled": false, "timeout": 30, "startup_timeout_sec": 0.5,
+              "enabled_tools": ["read", "drop"], "disabled_tools": ["drop"]}
+    }}"#;
+    let all = read(text, "list.json");
+    assert_eq!(all["a"]["args"], json!(["10001", "9007199254740993", "1.10"]));
+    assert_eq!(all["a"]["env"], json!({"GONE": null}));
+    for (server, allowed) in
+        Config::parse(text, "list.json").unwrap().servers.iter().zip([true, false])
+    {
+        assert!(server.disabled && server.tool_timeout.unwrap().as_secs() == 30);
+        assert_eq!(
+            ["read", "drop", "other"].map(|it| server.allows_tool(it)),
+            [true, false, allowed]
+        );
+    }
+    assert_eq!(all["b"]["startupTimeoutSec"], 0.5);
+    assert_eq!(read(&json!({"mcpServers": all}).to_string(), "list.json"), all);
+}
+
+#[test]
+fn a_server_that_is_wrongly_written_names_its_line_and_key_and_hides_no_other() {
+    for (entry, place, problem) in [
+        (r#"{"args": []}"#, "bad", "needs a `command` or a `url`"),
+        (r#"{"type": "ws", "url": "ws://a"}"#, "bad.type", "`stdio`, `http` or `sse`"),
+        (r#"{"command": "a", "url": "http://a"}"#, "bad", "add a `type`"),
+        (r#"{"command": "a", "args": [{}]}"#, "bad.args.0", "must be a string"),
+        (r#"{"command": "a", "env": ["A=hunter2"]}"#, "bad.env", "must be an object"),
+        (r#"{"command": "a", "command": "b"}"#, "bad.command", "given twice"),
+        (r#"{"command": "a", "disabled": "perhaps"}"#, "bad.disabled", "true or false"),
+        (r#"{"command": "a", "timeout": -1}"#, "bad.timeout", "not negative"),
+        (r#"{"command": "a"}, "bad": {"command": "b"}"#, "bad", "two servers"),
+        (r#""hunter2""#, "bad", "must be an object"),
+    ] {
+        let text =
+            format!("{{\"servers\": {{\n\"bad\": {entry},\n\"good\": {{\"command\": \"a\"}}}}}}");
+        let all = read(&text, "list.json");
+        let error = all["bad"].as_str().unwrap_or_else(|| panic!("{all}"));
+        assert!(error.starts_with(&format!("list.json, line 2, `servers.{place}`: ")), "{error}");
+        assert!(error.contains(problem) && !error.contains("hunter2"), "{error}");
+        assert_eq!(all["good"], json!({"command": "a"}));
+    }
+}
+
+#[test]
+fn a_file_that_cannot_be_read_names_its_line_and_key_but_no_value() {
+    let deep = format!("{{\n\"a\": {}", "[".repeat(100_000));
+    for (text, file, key) in [
+        ("{\n\"cwd\": \"C:\\Users\\hunter2\"}", "a.json", "cwd"),
+        ("{\n\"token\": \"hunter2\" \"next\": 1}", "a.json", "token"),
+        ("{\n\"token\": “hunter2”}", "a.json", "token"),
+        ("[mcp_servers.a]\ntoken = hunter2", "a.toml", "token"),
+        ("{\n\"mcpServers\": [\"hunter2\"]}", "a.json", "mcpServers"),
+        ("{\n\"mcpbelt\": {\"version\": 2}}", "a.json", "mcpbelt.version"),
+        (&deep, "a.json", "a"),
+    ] {
+        let error = Config::parse(text, file).unwrap_err().to_string();
+        assert!(error.starts_with(&format!("{file}, line 2, `{key}`: ")), "{error}");
+        assert!(!error.contains("hunter2"), "{error}");
+    }
+}
+
+/// What a server gets as `X-Key` from this text in a project's list, beside a `.env` of `dotenv`.
+async fn sent(template: &str, dotenv: &str) -> Result<String, String> {
+    let show = async |cx: Context| cx.headers()["x-key"].to_str().unwrap().to_owned();
+    let url = listen(Server::new("test", "1.0.0").tool(Tool::new("show", "", show))).await;
+    let home = tempfile::tempdir().unwrap();
+    let project = home.path().join("project");
+    fs::create_dir(&project).unwrap();
+    fs::write(project.join(".env"), dotenv).unwrap();
+    fs::write(home.path().join("token"), "from a file\n").unwrap();
+    let list = json!({
+        "inputs": [{"id": "region", "default": "north"}, {"id": "pin"}],
+        "servers": {"s": {"url": url, "headers": {"X-Key": template}, "envFile": "${workspaceFolder}/.env"}},
+    });
+    let config = Config::parse(&list.to_string(), project.join(".vscode/mcp.json")).unwrap();
+    let variables = Variables::default().set("HOME", home.path().to_str().unwrap());
+    let variables = variables.set("TOK", "t0ken").set("EMPTY", "").set("TRAP", "${TOK}");
+    let variables = variables.set("LINES", "a\r\nX-Other: b").input("api-key", "typed");
+    let resolved = config.servers[0].resolve(&variables).map_err(|error| error.to_string())?;
+    let shown = async {
+        Ok::<_, Error>(Client::connect(resolved.reach).await?.call_tool("show", ()).await?.text())
+    };
+    Ok(shown.await.unwrap().replace(home.path().to_str().unwrap(), "HOME"))
+}
+
+#[tokio::test]
+async fn variables_are_filled_in_once_in_every_hosts_spelling() {
+    for (template, expected) in [
+        ("${TOK} ${env:TOK} {env:TOK} $TOK", "t0ken t0ken t0ken t0ken"),
+        ("${NONE:-a} ${EMPTY:-${TOK}} ${TOK:-c} ${NONE:-}.", "a t0ken t0ken ."),
+        ("${userHome} ${workspaceFolder} ${workspaceFolderBasename}", "HOME HOME/project project"),
+        ("${input:api-key} ${input:region}", "typed north"),
+        ("{file:~/token}", "from a file"),
+        (r#"${TRAP} $${TOK} pa$word {"a": 1}"#, r#"${TOK} ${TOK} pa$word {"a": 1}"#),
+    ] {
+        assert_eq!(sent(template, "").await.as_deref(), Ok(expected));
+    }
+}
+
+#[tokio::test]
+async fn neither_a_placeholder_nor_nothing_is_sent_for_a_secret() {
+    for (template, problem) in [
+        ("Bearer ${NONE}", "the variable NONE is not set"),
+        ("Bearer ${env:NONE}", "the variable NONE is not set"),
+        ("Bearer {env:NONE}", "the variable NONE is not set"),
+        ("Bearer $NONE", "the variable NONE is not set"),
+        ("Bearer ${EMPTY}", "`EMPTY` is empty"),
+        ("${input:pin}", "set MCPBELT_INPUT_PIN"),
+        ("${command:pick}", "no variable that is known"),
+        ("${TOK", "not closed"),
+        ("{file:missing}", "cannot be read"),
+        ("${LINES}", "invalid value"),
+    ] {
+        let error = sent(template, "").await.unwrap_err();
+        assert!(error.contains("line 1, `servers.s.headers.X-Key`: "), "{error}");
+        assert!(error.contains(problem), "{error}");
+    }
+}
+
+#[tokio::test]
+async fn an_env_file_is_read_as_people_type_it() {
+    for (dotenv, expected) in [
+        ("\u{feff}# Keys\r\n\r\nexport TOK = pa$word#1 # Mine\r\n", "pa$word#1"),
+        ("PEM=\"a\nb\"\nTOK='a \\n \"b\"'", r#"a \n "b""#),
+        ("TOK=old\nTOK=\"say \\\"a=b\\\"\" # Quoted", r#"say "a=b""#),
+    ] {
+        assert_eq!(sent("${TOK}", dotenv).await.as_deref(), Ok(expected));
+    }
+    for dotenv in ["A=1\nhunter2", "A=1\nTOK=\"hunter2\n"] {
+        let error = sent("${TOK}", dotenv).await.unwrap_err();
+        assert!(error.contains(".env, line 2: ") && !error.contains("hunter2"), "{error}");
+    }
+}
+
+#[test]
+fn what_may_be_secret_is_concealed_wherever_it_was_written() {
+    let text = r#"{"a": {
+        "command": "a",
+        "args": ["--api-key", "one1", "--token=two2", "postgres://me:three3@db/logs", "--port", "8080"],
+        "env": {"PASSWORD": "${FOUR}", "LEVEL": "info"}
+    }}"#;
+    let (config, variables) =
+        (Config::parse(text, "a.json").unwrap(), Variables::default().set("FOUR", "four4"));
+    let resolved = config.servers[0].resolve(&variables).unwrap();
+    assert_eq!(
+        resolved.secrets.conceal("one1 two2 three3 four4 8080 info"),
+        "*** *** *** *** 8080 info"
+    );
+    let shown = format!("{config:?} {variables:?} {resolved:?} {:?}", config.servers[0].summary());
+    assert_eq!(resolved.secrets.conceal(&shown), shown);
+}
+
+#[test]
+fn the_hosts_files_are_found_in_the_project_and_then_at_home() {
+    let home = tempfile::tempdir().unwrap();
+    for file in [".codex/config.toml", "project/.cursor/mcp.json", ".claude.json"] {
+        fs::create_dir_all(home.path().join(file).parent().unwrap()).unwrap();
+        fs::write(home.path().join(file), "").unwrap();
+    }
+    let variables = Variables::default().set("HOME", home.path().to_str().unwrap());
+    let found = host_files(&home.path().join("project"), &variables);
+    assert_eq!(Vec::from_iter(found.iter().map(|it| it.host)), ["Cursor", "Claude Code", "Codex"]);
+}
