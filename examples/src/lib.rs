@@ -13,4 +13,6 @@ mod manual {
     struct Tasks;
     #[doc = include_str!("../../docs/client.md")]
     struct Client;
+    #[doc = include_str!("../../docs/config.md")]
+    struct Config;
 }

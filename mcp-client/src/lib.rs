@@ -22,6 +22,12 @@
 //! assert_eq!(client.call_tool("launch", ()).await?.text(), "Launched.");
 //! # Ok(()) }
 //! ```
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `http` (default) | `Http` |
+//! | `stdio` (default) | `Stdio` |
+//! | `config` | Both, and `config`, which reads hosts' lists of servers |
 
 mod answers;
 mod builder;

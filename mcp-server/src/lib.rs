@@ -1,4 +1,5 @@
-//! A server for the Model Context Protocol, revision 2026-07-28. A tool is a plain async function.
+//! A server for the Model Context Protocol, revision 2026-07-28 and those before it. A tool is a
+//! plain async function.
 //!
 //! ```no_run
 //! use mcpbelt_server::{Args, Context, Error, Server, Tool, ToolError};

@@ -7,24 +7,31 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
+use serde_json::Value;
 
 use crate::server::Server;
 use crate::workload::Workload;
 
-/// Sends the request once, and returns the body of the reply if it is right.
-pub fn checked_reply(server: &Server, workload: &Workload) -> Result<String> {
-    let body = workload.request.to_string();
+/// Returns the head and the body of the reply.
+pub fn post(server: &Server, headers: &[(&str, &str)], message: &Value) -> Result<[String; 2]> {
+    let body = message.to_string();
     let mut request =
         format!("POST /mcp HTTP/1.0\r\nHost: localhost\r\nContent-Length: {}\r\n", body.len());
-    for (name, value) in workload.headers() {
+    for (name, value) in headers {
         write!(request, "{name}: {value}\r\n")?;
     }
     let (mut socket, mut response) = (TcpStream::connect(server.address)?, String::new());
     socket.write_all(format!("{request}\r\n{body}").as_bytes())?;
     socket.read_to_string(&mut response)?;
-    let (_, reply) = response.split_once("\r\n\r\n").context("the reply is not HTTP")?;
+    let (head, reply) = response.split_once("\r\n\r\n").context("the reply is not HTTP")?;
+    Ok([head.into(), reply.into()])
+}
+
+/// Sends the request once, and returns the body of the reply if it is right.
+pub fn checked_reply(server: &Server, workload: &Workload) -> Result<String> {
+    let [_, reply] = post(server, &workload.headers(), &workload.request)?;
     workload.check(reply.as_bytes())?;
-    Ok(reply.to_owned())
+    Ok(reply)
 }
 
 /// One run. Every reply must have status 200 and be the very bytes of one that was checked.

@@ -4,6 +4,7 @@
 //! are reported. They need Linux, two cores, `taskset` and `wrk`; tasks also need PostgreSQL.
 
 mod calls;
+mod eras;
 mod http;
 mod server;
 mod soak;
@@ -30,6 +31,8 @@ struct Options {
 
 #[derive(Subcommand)]
 enum Other {
+    /// Measure a legacy call beside a modern one, and the command beside curl
+    Eras,
     /// Measure tasks on both stores, instead of calls beside the peers
     Tasks,
     /// Run tasks through kills on both stores, and audit every step
@@ -47,6 +50,7 @@ fn main() -> Result<()> {
     let Options { seconds, runs, other } = Options::parse();
     match other {
         None => calls::run(seconds, runs),
+        Some(Other::Eras) => eras::run(seconds, runs),
         Some(Other::Tasks) => tasks::run(seconds, runs),
         Some(Other::Soak { tasks, kills }) => {
             tokio::runtime::Runtime::new()?.block_on(soak::run(tasks, kills))

@@ -19,25 +19,25 @@ pub struct Programs {
 
 impl Programs {
     pub fn build() -> Result<Self> {
-        let here = Path::new(env!("CARGO_MANIFEST_DIR"));
         Ok(Self {
-            ours: build(here, "bench-server")?,
-            rmcp: build(&here.join("peers"), "rmcp-server")?,
-            floor: build(&here.join("peers"), "floor-server")?,
+            ours: build(".", "bench-server")?,
+            rmcp: build("peers", "rmcp-server")?,
+            floor: build("peers", "floor-server")?,
         })
     }
 }
 
 /// The server that has `count_steps` and both stores.
 pub fn task_server() -> Result<PathBuf> {
-    build(&Path::new(env!("CARGO_MANIFEST_DIR")).join("../conformance"), "conformance-server")
+    build("../conformance", "conformance-server")
 }
 
-fn build(package: &Path, binary: &str) -> Result<PathBuf> {
+/// `package` is a path from this one.
+pub fn build(package: &str, binary: &str) -> Result<PathBuf> {
     let cargo = Command::new(env!("CARGO"))
         .args(["build", "--release", "--locked", "--message-format=json-render-diagnostics"])
         .args(["--bin", binary])
-        .current_dir(package)
+        .current_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(package))
         .stderr(Stdio::inherit())
         .output()?;
     ensure!(cargo.status.success(), "cannot build {binary}");

@@ -5,6 +5,7 @@ use mcpbelt_server::protocol::ClientCapabilities;
 use serde_json::{Value, json};
 
 const MORE_TOOLS: usize = 500;
+pub const LEGACY: &str = "2025-11-25";
 
 pub struct Workload {
     pub name: &'static str,
@@ -14,6 +15,8 @@ pub struct Workload {
     pub request: Value,
     /// The text of the result, for a call.
     expected: Option<String>,
+    /// The id of its session, in the legacy era.
+    session: Option<String>,
 }
 
 impl Workload {
@@ -21,14 +24,8 @@ impl Workload {
         let text: String =
             "Sphinx of black quartz, judge my vow. ".chars().cycle().take(64 * 1024).collect();
         let echo = Self::call("`echo` of 64 KiB", "echo", json!({ "text": text }), text);
-        let request = request("tools/list", json!({}));
-        let list = Self {
-            name: "List of 502 tools",
-            connections: 16,
-            lists: true,
-            request,
-            expected: None,
-        };
+        let list = Self::new("List of 502 tools", request("tools/list", json!({})));
+        let list = Self { connections: 16, lists: true, ..list };
         [Self::add(), echo, list]
     }
 
@@ -36,25 +33,39 @@ impl Workload {
         Self::call("`add`", "add", json!({"a": 20, "b": 22}), "42".into())
     }
 
+    /// The same request from a legacy client.
+    pub fn in_session(mut self, id: String) -> Self {
+        self.request["params"].as_object_mut().map(|params| params.remove("_meta"));
+        Self { session: Some(id), ..self }
+    }
+
     /// Its script fills in the id, and checks the replies.
     pub fn get_task() -> Self {
         let mut request = request("tasks/get", json!({"taskId": "TASK_ID"}));
         request["params"]["_meta"]["io.modelcontextprotocol/clientCapabilities"] =
             json!(ClientCapabilities::new().with_tasks());
-        Self { name: "`tasks/get`", connections: 64, lists: false, request, expected: None }
+        Self::new("`tasks/get`", request)
     }
 
     fn call(name: &'static str, tool: &str, arguments: Value, expected: String) -> Self {
         let request = request("tools/call", json!({"name": tool, "arguments": arguments}));
-        Self { name, connections: 64, lists: false, request, expected: Some(expected) }
+        Self { expected: Some(expected), ..Self::new(name, request) }
+    }
+
+    fn new(name: &'static str, request: Value) -> Self {
+        Self { name, connections: 64, lists: false, request, expected: None, session: None }
     }
 
     pub fn headers(&self) -> Vec<(&'static str, &str)> {
         let mut headers = vec![
             ("Content-Type", "application/json"),
             ("Accept", "application/json, text/event-stream"),
-            ("MCP-Protocol-Version", "2026-07-28"),
         ];
+        if let Some(id) = &self.session {
+            headers.extend([("MCP-Protocol-Version", LEGACY), ("Mcp-Session-Id", id)]);
+            return headers;
+        }
+        headers.push(("MCP-Protocol-Version", "2026-07-28"));
         headers.extend(self.request["method"].as_str().map(|method| ("Mcp-Method", method)));
         headers.extend(self.request["params"]["name"].as_str().map(|name| ("Mcp-Name", name)));
         headers
