@@ -80,11 +80,11 @@ impl From<Error> for Failure {
             Error::Http { status, .. } | Error::Rpc { status: Some(status), .. }
                 if status == 401 =>
             {
-                let advice = "Give it credentials with --header 'Authorization: Bearer …'.";
+                let advice = "It wants valid credentials: --header 'Authorization: Bearer …', or `headers` in a list.";
                 return Self::new(Status::PersonNeeded, format!("{error}\n{advice}"));
             }
             Error::Timeout { .. } => {
-                return Self::new(Status::Server, format!("{error}. --timeout gives it longer."));
+                return Self::new(Status::Server, format!("{error}\n--timeout gives it longer."));
             }
             Error::Rpc { ref error, status } => match error.code {
                 ErrorCode::INVALID_PARAMS | ErrorCode::METHOD_NOT_FOUND => Status::Usage,

@@ -217,6 +217,8 @@ impl Command {
 
 fn main() -> ExitCode {
     let command = Cli::parse().command;
+    #[cfg(unix)]
+    let terminal = rustix::termios::tcgetattr(std::io::stdin());
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let outcome = runtime.map_err(Failure::usage).and_then(|runtime| {
         let outcome = runtime.block_on(command.run());
@@ -225,6 +227,12 @@ fn main() -> ExitCode {
         outcome
     });
     let Err(Failure { status, message }) = outcome else { return ExitCode::SUCCESS };
+    // A signal may have come while a form had the terminal.
+    #[cfg(unix)]
+    if let Some(before) = terminal.ok().filter(|_| questions::is_form_open()) {
+        use rustix::termios::{OptionalActions, tcsetattr};
+        let _ = tcsetattr(std::io::stdin(), OptionalActions::Now, &before);
+    }
     message.iter().for_each(output::warn);
     ExitCode::from(status as u8)
 }

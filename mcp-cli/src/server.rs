@@ -170,6 +170,11 @@ impl ServerOptions {
                 let parts = header.split_once(':').map(|(name, value)| (name.trim(), value.trim()));
                 let (name, value) =
                     parts.ok_or_else(|| Failure::usage("--header takes 'Name: value'"))?;
+                if Secrets::is_stand_in(name, value) {
+                    return Err(Failure::usage(format!(
+                        "--header {name} is empty or a placeholder. Only a list of servers has its variables filled in."
+                    )));
+                }
                 secrets.add(name, value);
                 remote = remote.header(name, value);
             }
@@ -178,10 +183,23 @@ impl ServerOptions {
             let words = shlex::split(command);
             let words =
                 words.ok_or_else(|| Failure::usage("--stdio has a quote that is not closed"))?;
+            let is_name = |name: &str| name.chars().all(|it| it.is_alphanumeric() || it == '_');
+            let variables =
+                words.iter().map_while(|word| word.split_once('=').filter(|it| is_name(it.0)));
+            let command = words[variables.clone().count()..].split_first();
             let (program, arguments) =
-                words.split_first().ok_or_else(|| Failure::usage("--stdio needs a command"))?;
-            let name = Path::new(program).file_name().unwrap_or_default().display().to_string();
-            (name, Reach::Stdio(Stdio::new(program).args(arguments)))
+                command.ok_or_else(|| Failure::usage("--stdio needs a command"))?;
+            let mut child = Stdio::new(program).args(arguments);
+            for (name, value) in variables {
+                secrets.add(name, value);
+                child = child.env(name, value);
+            }
+            secrets.add_arguments(arguments);
+            secrets.add_inherited(&Variables::from_env());
+            (
+                Path::new(program).file_name().unwrap_or_default().display().to_string(),
+                Reach::Stdio(child),
+            )
         } else {
             return Ok(None);
         };

@@ -6,7 +6,9 @@ use std::time::Duration;
 use http::StatusCode;
 use mcpbelt_core::{CallToolResult, ErrorCode, RpcError};
 
-/// How the message begins where a request got no HTTP reply at all.
+use crate::transport::Wire;
+
+/// How the message begins where no connection could be made.
 pub(crate) const UNREACHABLE: &str = "cannot reach";
 
 /// Any error, as a handler of yours may return it.
@@ -39,12 +41,15 @@ pub enum Error {
     #[error("the server broke the protocol: {0}")]
     Protocol(String),
     /// The server took too long, and the request was cancelled. It may have run.
-    #[error("`{method}` got no reply in {after:?} and was cancelled")]
+    #[error("`{method}` got no reply in {after:?} and was cancelled{last_words}")]
+    #[non_exhaustive]
     Timeout {
         /// The request's method.
         method: String,
         /// The time that ran out.
         after: Duration,
+        /// The last lines of a child's that were not messages, each after a line break.
+        last_words: String,
     },
     /// The server went past one of the client's [`Limits`](crate::Limits).
     #[error("the server went past the client's limit `{name}` of {value}")]
@@ -117,6 +122,10 @@ impl Error {
     pub(crate) fn may_pass(&self) -> bool {
         let is_passing = |status: StatusCode| matches!(status.as_u16(), 429 | 500 | 502..=504);
         matches!(self, Self::Connection(_)) || self.status().is_some_and(is_passing)
+    }
+
+    pub(crate) fn timeout(method: &str, after: Duration, wire: &dyn Wire) -> Self {
+        Self::Timeout { method: method.into(), after, last_words: wire.last_words() }
     }
 
     pub(crate) fn cut_short(method: &str) -> Self {

@@ -76,7 +76,7 @@ impl Round {
             }
         };
         let outcome = connection.within(after, attempts).await;
-        outcome.ok_or_else(|| Error::Timeout { method: self.method.clone(), after })?
+        outcome.ok_or_else(|| Error::timeout(&self.method, after, &*connection.wire))?
     }
 
     async fn attempt(&mut self, mirrored: &HeaderMap) -> Result<JsonObject, Error> {
@@ -115,7 +115,7 @@ impl Round {
         let after = self.timeout.unwrap_or(self.connection.limits.silence);
         match self.connection.within(after, incoming.next()).await {
             Some(message) => message.unwrap_or_else(|| Err(Error::cut_short(&self.method))),
-            None => Err(Error::Timeout { method: self.method.clone(), after }),
+            None => Err(Error::timeout(&self.method, after, &*self.connection.wire)),
         }
     }
 }

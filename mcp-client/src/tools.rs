@@ -137,7 +137,7 @@ impl Round {
             Ok(Err(error @ (Error::Connection(_) | Error::Timeout { .. }))) => Err(error),
             // A server may well run a tool that it cannot list.
             Ok(Err(_)) => Ok(tools.get(name).unwrap_or_default()),
-            Err(_) => Err(Error::Timeout { method: "tools/list".into(), after }),
+            Err(_) => Err(Error::timeout("tools/list", after, &*connection.wire)),
         }
     }
 }

@@ -70,6 +70,8 @@ async fn a_server_that_dies_is_reported_with_its_status_and_last_words() {
     let trace = "echo 'no licence' >&2; for n in $(seq 30); do echo \"  $n: frame\" >&2; done";
     let error = Client::connect(shell(trace)).await.unwrap_err().to_string();
     assert!(error.contains("no licence"), "{error}");
+    let error = Client::connect(shell("exec cat >/dev/null")).await.unwrap_err().to_string();
+    assert!(error.contains("it closed its stdout"), "{error}");
     let error = Client::connect(Stdio::new("no-such-server")).await.unwrap_err().to_string();
     assert!(error.contains("cannot start `no-such-server`"), "{error}");
 }
@@ -112,11 +114,11 @@ async fn a_flood_on_stderr_is_drained_and_only_its_end_is_kept() {
 #[tokio::test]
 async fn a_server_that_hangs_or_babbles_is_given_up_at_the_limit() {
     let ping = r#"exec yes '{"jsonrpc":"2.0","id":"p","method":"ping"}'"#;
-    let attempts = ["exec sleep 3000", "exec yes", ping].map(async |script| {
+    let attempts = ["echo 'Log in'; exec sleep 3000", "exec yes", ping].map(async |script| {
         let builder = Client::builder().limits(|limits| limits.startup = Duration::from_secs(1));
         builder.connect(shell(script)).await.unwrap_err()
     });
-    for error in futures_util::future::join_all(attempts).await {
-        assert!(matches!(error, Error::Timeout { .. }), "{error}");
-    }
+    let errors = futures_util::future::join_all(attempts).await;
+    assert!(errors.iter().all(|error| matches!(error, Error::Timeout { .. })), "{errors:?}");
+    assert!(errors[0].to_string().ends_with("\n  Log in"), "{errors:?}");
 }

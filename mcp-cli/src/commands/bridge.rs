@@ -72,7 +72,10 @@ impl Bridge {
 
     fn refused(&self, error: Error) -> RpcError {
         match error {
-            Error::Rpc { error, .. } => *error,
+            Error::Rpc { mut error, .. } => {
+                error.message = concealed(&error.message);
+                *error
+            }
             error => self.failed(error.into()),
         }
     }

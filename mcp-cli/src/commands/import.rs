@@ -48,6 +48,10 @@ impl Import {
             [io::stdin().is_terminal(), io::stdout().is_terminal(), !self.json] == [true; 3];
         if !is_chosen && can_ask && !offers.is_empty() {
             offers = choose(offers)?;
+            if offers.is_empty() {
+                warn("nothing was imported. Space ticks a server.");
+                return Ok(());
+            }
         }
         if offers.is_empty() {
             warn("there is no server to import; name a host's file to import from that");
@@ -137,7 +141,11 @@ impl Import {
                     "invalid"
                 }
                 (Ok(entry), Some(Ok(earlier))) if entry == earlier => "unchanged",
-                (Ok(_), Some(_)) if !self.replace || written.contains_key(name) => {
+                (Ok(_), Some(_)) if written.contains_key(name) => {
+                    warn(format_args!("{name}: two files have this name, and the first counts"));
+                    "skipped"
+                }
+                (Ok(_), Some(_)) if !self.replace => {
                     warn(format_args!(
                         "{name}: the list has another of this name, which --replace overwrites"
                     ));

@@ -10,6 +10,7 @@ pub mod store;
 pub mod tasks;
 pub mod tools;
 
+use futures_util::StreamExt;
 use mcpbelt_client::protocol::ErrorCode;
 use mcpbelt_client::{Client, Pages, Skipped};
 use serde::Serialize;
@@ -20,22 +21,38 @@ use crate::output;
 use crate::server::ServerOptions;
 use crate::target::{Target, survey};
 
-/// A whole list, and what was left out of it.
+/// A list as far as it could be read, and what was left out of it.
 pub struct List<T> {
     items: Vec<T>,
     problems: Vec<String>,
+    /// Why it is not whole.
+    failure: Option<Failure>,
 }
 
 impl<T> List<T> {
+    fn empty(failure: Option<Failure>) -> Self {
+        Self { items: Vec::new(), problems: Vec::new(), failure }
+    }
+
     /// A server without the method simply has none.
-    async fn fetch(pages: Pages<T>) -> Result<Self, Failure> {
-        let (items, skipped) = match pages.all().await {
-            Ok(all) => (all.items, all.skipped),
-            Err(error) if error.code() == Some(ErrorCode::METHOD_NOT_FOUND) => Default::default(),
-            Err(error) => return Err(Failure::of_server(error)),
-        };
+    async fn fetch(mut pages: Pages<T>) -> Self {
         let describe = |Skipped { name, reason, .. }| format!("`{name}` is left out: {reason}");
-        Ok(Self { items, problems: skipped.into_iter().map(describe).collect() })
+        let mut list = Self::empty(None);
+        while let Some(page) = pages.next().await {
+            match page {
+                Ok(page) => {
+                    list.items.extend(page.items);
+                    list.problems.extend(page.skipped.into_iter().map(describe));
+                }
+                Err(error) if error.code() == Some(ErrorCode::METHOD_NOT_FOUND) => {}
+                Err(error) => list.failure = Some(Failure::of_server(error)),
+            }
+        }
+        list
+    }
+
+    fn whole(mut self) -> Result<Self, Failure> {
+        self.failure.take().map_or(Ok(self), Err)
     }
 }
 
@@ -50,16 +67,20 @@ impl<T: Serialize> Lists<T> {
     /// Warns of each problem.
     async fn fetch(
         servers: &ServerOptions,
-        fetch: impl AsyncFn(&Target, &Client) -> Result<List<T>, Failure>,
+        fetch: impl AsyncFn(&Target, &Client) -> List<T>,
     ) -> Result<Self, Failure> {
         let mut targets = servers.all()?;
         targets.retain(|target| !target.is_disabled());
         let mut all = Self { by_server: Vec::new(), errors: Vec::new(), status: Status::Done };
-        for (target, found) in survey(targets, fetch).await? {
-            let List { items, problems } = found.unwrap_or_else(|Failure { status, message }| {
+        for (target, found) in
+            survey(targets, async |it, client| Ok(fetch(it, client).await)).await?
+        {
+            let List { items, mut problems, failure } =
+                found.unwrap_or_else(|it| List::empty(Some(it)));
+            if let Some(Failure { status, message }) = failure {
                 all.status = all.status.max(status);
-                List { items: Vec::new(), problems: Vec::from_iter(message) }
-            });
+                problems.extend(message);
+            }
             for problem in problems {
                 output::warn(format_args!("{}: {problem}", target.label));
                 all.errors

@@ -34,7 +34,7 @@ pub async fn get(
     let unknown = |what, name, names: Vec<&str>| {
         Failure::usage(format!("there is no {what} `{name}`. {}", suggest::advice(name, &names)))
     };
-    let prompts = List::fetch(client.prompts()).await?.items;
+    let prompts = List::fetch(client.prompts()).await.whole()?.items;
     let Some(prompt) = prompts.iter().find(|prompt| prompt.name == name) else {
         return Err(unknown("prompt", name, prompts.iter().map(|it| it.name.as_str()).collect()));
     };

@@ -17,13 +17,12 @@ enum Item {
 
 pub async fn list(options: &Options) -> Result<(), Failure> {
     let all = Lists::fetch(&options.server, async |_, client| {
-        let (resources, templates) = tokio::try_join!(
-            List::fetch(client.resources()),
-            List::fetch(client.resource_templates())
-        )?;
+        let (resources, templates) =
+            tokio::join!(List::fetch(client.resources()), List::fetch(client.resource_templates()));
         let items = resources.items.into_iter().map(Item::Resource);
         let items = items.chain(templates.items.into_iter().map(Item::Template)).collect();
-        Ok(List { items, problems: [resources.problems, templates.problems].concat() })
+        let problems = [resources.problems, templates.problems].concat();
+        List { items, problems, failure: resources.failure.or(templates.failure) }
     })
     .await?;
     let document = || {

@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use mcpbelt_client::protocol::{DiscoverParams, JsonObject, ServerCapabilities};
+use mcpbelt_client::protocol::{DiscoverParams, JsonObject, ServerCapabilities, excerpt};
 use mcpbelt_client::{Client, Era};
 use serde_json::{Value, json};
 
@@ -52,7 +52,7 @@ async fn examine(target: &Target, client: &Client) -> Result<Value, Failure> {
     };
     let latency = start.elapsed();
     reply.or_else(|error| error.code().map(drop).ok_or(error))?;
-    let tools = super::tools::fetch(target, client).await?;
+    let tools = super::tools::fetch(target, client).await.whole()?;
     Ok(json!({
         "status": "ok",
         "era": era_name(client.era()),
@@ -70,7 +70,8 @@ fn row(server: &Value) -> [String; 7] {
     let latency = server["latencyMs"].as_f64().map(|millis| format!("{millis:.1} ms"));
     let offered = serde_json::from_value(server["capabilities"].clone()).map(offers);
     let [tools, latency] = [tools, latency].map(Option::unwrap_or_default);
-    let last = offered.unwrap_or_else(|_| text("error"));
+    // The whole of it is on stderr.
+    let last = offered.unwrap_or_else(|_| excerpt(&text("error"), 60).into_owned());
     [text("name"), text("status"), text("era"), text("protocolVersion"), tools, latency, last]
 }
 

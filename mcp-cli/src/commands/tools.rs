@@ -12,10 +12,10 @@ use crate::output::Output;
 use crate::target::Target;
 use crate::{Options, Session, arguments, suggest};
 
-pub async fn fetch(target: &Target, client: &Client) -> Result<List<Tool>, Failure> {
-    let mut tools = List::fetch(client.tools()).await?;
+pub async fn fetch(target: &Target, client: &Client) -> List<Tool> {
+    let mut tools = List::fetch(client.tools()).await;
     tools.items.retain(|tool| target.allows_tool(&tool.name));
-    Ok(tools)
+    tools
 }
 
 pub async fn list(options: &Options) -> Result<(), Failure> {
@@ -43,8 +43,9 @@ pub async fn call(
     if !target.allows_tool(name) {
         return Err(Failure::usage(format!("the tool `{name}` is disabled in its server's list")));
     }
-    let tools = fetch(target, client).await?;
+    let tools = fetch(target, client).await;
     let Some(tool) = tools.items.iter().find(|tool| tool.name == name) else {
+        let tools = tools.whole()?;
         tools.problems.iter().for_each(crate::output::warn);
         let names: Vec<_> = tools.items.iter().map(|tool| tool.name.as_str()).collect();
         return Err(Failure::usage(format!(

@@ -4,6 +4,7 @@ mod form;
 
 use std::collections::HashMap;
 use std::io::{self, IsTerminal};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use mcpbelt_client::protocol::{
@@ -70,7 +71,11 @@ impl Answers {
             return Err(Failure::new(Status::PersonNeeded, self.explain(&question)).into());
         }
         let shown = async {
-            tokio::task::spawn_blocking(move || form::show(&self.server, &question.params)).await
+            FORM_IS_OPEN.store(true, Ordering::Relaxed);
+            let show = move || form::show(&self.server, &question.params);
+            let answer = tokio::task::spawn_blocking(show).await;
+            FORM_IS_OPEN.store(false, Ordering::Relaxed);
+            answer
         };
         Ok(self.bar.hide_during(shown).await??)
     }
@@ -156,4 +161,10 @@ fn interpret(given: Value, question: &Question) -> Result<ElicitResult, String> 
         _ if form.is_none() => return Err("should be true or false".into()),
         _ => return Err(format!("should look like {}", example(question))),
     })
+}
+
+static FORM_IS_OPEN: AtomicBool = AtomicBool::new(false);
+
+pub fn is_form_open() -> bool {
+    FORM_IS_OPEN.load(Ordering::Relaxed)
 }

@@ -83,3 +83,14 @@ fn a_projects_server_runs_from_the_list_as_it_did_in_its_project() {
     home.run(&["servers"]).failed(3, "has ended");
     assert_eq!(home.read("my project/seen").unwrap(), "my project 1\n");
 }
+
+#[test]
+fn a_server_that_names_a_file_of_the_current_folder_keeps_that_folder() {
+    let theirs = r#"{"s": {"command": "sh", "args": ["./server"]}}"#;
+    let home = Home::with(&[("p/theirs.json", theirs.into()), ("p/server", "exit 9".into())]);
+    home.command(&["import", "theirs.json"])
+        .current_dir(home.0.path().join("p"))
+        .assert()
+        .success();
+    home.run(&["servers"]).failed(3, "exit status: 9");
+}

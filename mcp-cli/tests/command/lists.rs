@@ -1,5 +1,7 @@
 //! `--config`, and `servers`.
 
+use std::os::unix::fs::PermissionsExt;
+
 use serde_json::{Value, json};
 
 use crate::fixture::*;
@@ -123,4 +125,54 @@ fn a_list_that_cannot_be_used_is_a_usage_error() {
     home.run(&["tools", "--config", "bad.json"]).failed(2, "bad.json, line 2, `servers`: ");
     home.run(&["tools", "--config", "other.json"]).failed(2, "has no servers");
     home.run(&["tools", "--config", "none.json"]).failed(2, "none.json: it cannot be read");
+}
+
+#[test]
+fn a_command_line_may_set_variables_and_a_path_may_have_spaces() {
+    let script = "#!/bin/sh\necho \"bad $API_KEY and $INHERITED_TOKEN\" >&2\n";
+    let list = json!({"line": {"command": "API_KEY=hunter2 './my bin/run'"}, "path": {"command": "~/my bin/run"}});
+    let home = Home::with(&[("my bin/run", script.into()), ("list", list.to_string())]);
+    std::fs::set_permissions(home.0.path().join("my bin/run"), PermissionsExt::from_mode(0o700))
+        .unwrap();
+    for (source, said) in [
+        (&["--config", "list", "--server", "line"][..], "bad *** and ***"),
+        (&["--config", "list", "--server", "path"], "bad  and ***"),
+        (&["--stdio", "API_KEY=hunter2 './my bin/run'"], "bad *** and ***"),
+    ] {
+        let mut command = home.command(&[&["tools"], source].concat());
+        command.env_remove("API_KEY").env("INHERITED_TOKEN", "a token of some length");
+        Ran(command.output().unwrap()).failed(3, said);
+    }
+    run(&["tools", "-H", "Authorization: Bearer ${TOKEN}"]).failed(2, "placeholder");
+}
+
+#[test]
+fn a_list_that_loops_is_reported_and_what_it_had_is_still_shown() {
+    let script = r#"
+        id=0
+        while read -r request; do
+            id=$((id + 1))
+            echo '{"jsonrpc":"2.0","id":'$id',"result":{"supportedVersions":["2026-07-28"],"capabilities":{},
+                "nextCursor":"1","tools":[{"name":"t","inputSchema":{}}]}}' | tr -d '\n'; echo
+        done
+    "#;
+    let ran = Home::with(&[("server", script.into())]).run(&["tools", "--stdio", "sh server"]);
+    ran.failed(3, "same cursor twice");
+    assert_eq!(ran.0.stdout, b"t\t\t\n");
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_signal_that_ends_the_command_ends_its_server_and_what_that_started() {
+    for signal in ["TERM", "HUP", "INT"] {
+        let server = format!("sh -c 'sleep 3000 & echo $! > pid; kill -{signal} $PPID; wait'");
+        let home = Home::with(&[]);
+        home.run(&["tools", "--stdio", &server]).failed(130, "");
+        let stat = format!("/proc/{}/stat", home.read("pid").unwrap().trim());
+        let has_ended = |_| {
+            std::thread::sleep(std::time::Duration::from_millis(10));
+            std::fs::read_to_string(&stat).map_or(true, |stat| stat.contains(") Z"))
+        };
+        assert!((0..3000).any(has_ended), "{signal}");
+    }
 }

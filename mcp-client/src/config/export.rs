@@ -5,6 +5,7 @@ use std::path::Path;
 use mcpbelt_core::JsonObject;
 use serde_json::{Value, json};
 
+use super::command::Command;
 use super::resolve::Folders;
 use super::server::Launch;
 use super::tree::Template;
@@ -14,21 +15,28 @@ impl ServerConfig {
     /// An entry for `mcpServers` that means the same in a file elsewhere. Variables stay variables,
     /// so no secret is copied that was not written in the list itself.
     pub fn to_json(&self, variables: &Variables) -> Result<JsonObject, ConfigError> {
-        let folders = Folders::of(&self.place.file, variables);
-        let text = |template: &Template| self.moved(&template.text, &folders);
+        let folders = &self.scope(variables).folders;
+        let text = |template: &Template| self.moved(&template.text, folders);
         let path = |template: &Template| anchored(&text(template), &folders.base);
         let mut entry = match self.launch.as_ref().map_err(Clone::clone)? {
-            Launch::Command { words, env, folder } => {
+            Launch::Command(command) => {
+                let Command { words, env, folder, .. } =
+                    self.scope(variables).read_line(command)?;
                 let env =
                     env.iter().map(|(name, value)| (name.clone(), json!(value.as_ref().map(text))));
-                let project = || folders.is_project.then(|| folders.base.display().to_string());
+                // Without a project it runs in the current folder, which matters if it names a file there.
+                let is_here = |word: &Template| {
+                    Path::new(&word.text).is_relative() && Path::new(&word.text).is_file()
+                };
+                let here = std::env::current_dir().ok().filter(|_| words.iter().any(is_here));
+                let usual = folders.is_project.then(|| folders.base.clone()).or(here);
                 let program = text(&words[0]);
                 json!({
                     // In a list, so that a space in it is never taken for the end of the program.
                     "command": if program.contains(' ') { json!([program]) } else { json!(program) },
                     "args": words[1..].iter().map(text).collect::<Vec<_>>(),
                     "env": env.collect::<JsonObject>(),
-                    "cwd": folder.as_ref().map(path).or_else(project),
+                    "cwd": folder.as_ref().map(path).or(usual.map(|it| it.display().to_string())),
                 })
             }
             Launch::Address { url, headers } => {

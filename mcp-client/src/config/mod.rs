@@ -23,9 +23,11 @@
 //! # Ok::<(), mcpbelt_client::config::ConfigError>(())
 //! ```
 
+mod command;
 mod env_file;
 mod export;
 mod hosts;
+mod layout;
 mod resolve;
 mod secrets;
 mod server;
@@ -39,10 +41,10 @@ use std::path::{Path, PathBuf};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 pub use hosts::{HostFile, host_files};
+use layout::{Switches, input_defaults, lists};
 pub use resolve::{Reach, Resolved};
 pub use secrets::Secrets;
 pub use server::ServerConfig;
-use tree::Node;
 pub use variables::Variables;
 
 /// The `version` that mcpbelt writes into its own list.
@@ -103,11 +105,12 @@ impl Config {
         {
             return Err(version.error("a newer release of mcpbelt has written this file"));
         }
-        let defaults = input_defaults(&root);
+        let (defaults, switches) = (input_defaults(&root), Switches::of(&root));
         let (mut servers, mut places) = (Vec::<ServerConfig>::new(), HashMap::new());
         for (list, members) in lists(&root)?.into_iter().enumerate() {
             for (name, node) in members {
                 let mut server = ServerConfig::new(name, node, &defaults);
+                server.disabled |= switches.turn_off(name);
                 match places.insert(name, (servers.len(), list)) {
                     None => servers.push(server),
                     Some((at, earlier_list)) => {
@@ -128,44 +131,6 @@ impl Config {
     pub fn server(&self, name: &str) -> Option<&ServerConfig> {
         self.servers.iter().find(|server| server.name == name)
     }
-}
-
-type Members<'n> = Vec<(&'n str, &'n Node)>;
-
-/// The lists in a file that may hold a host's other settings too, the most particular last.
-fn lists(root: &Node) -> Result<Vec<Members<'_>>, ConfigError> {
-    let mut lists = Vec::new();
-    for name in ["mcpServers", "servers", "mcp.servers"] {
-        lists.extend(root.get(&[name])?.map(Node::members).transpose()?);
-    }
-    if let Some(mcp) = root.get(&["mcp"])? {
-        // VS Code's settings nest their list here. For Gemini CLI it holds settings, not servers.
-        let nested = mcp.get(&["servers"])?.filter(|it| !server::is_server(it));
-        let mut members = nested.unwrap_or(mcp).members()?;
-        members.retain(|(_, member)| nested.is_some() || member.members().is_ok());
-        lists.push(members);
-    }
-    // Claude Code keeps the servers of each project under its folder.
-    if let (Ok(Some(projects)), Ok(here)) = (root.get(&["projects"]), std::env::current_dir()) {
-        let projects = projects.members().unwrap_or_default();
-        let ours = projects.into_iter().find(|(folder, _)| Path::new(folder) == here);
-        let list = ours.map(|(_, project)| project.get(&["mcpServers"])).transpose()?.flatten();
-        lists.extend(list.map(Node::members).transpose()?);
-    }
-    let bare = root.members()?;
-    if lists.is_empty() && !bare.is_empty() && bare.iter().all(|(_, it)| server::is_server(it)) {
-        lists.push(bare);
-    }
-    Ok(lists)
-}
-
-/// VS Code's `inputs` that have a default, by id.
-fn input_defaults(root: &Node) -> std::sync::Arc<HashMap<String, String>> {
-    let holder = root.get(&["mcp"]).ok().flatten().unwrap_or(root);
-    let inputs = holder.get(&["inputs"]).ok().flatten().map(Node::items).unwrap_or_default();
-    let field = |input: &Node, name| Some(input.get(&[name]).ok()??.text().ok()?.text);
-    let defaults = inputs.iter().filter_map(|it| Some((field(it, "id")?, field(it, "default")?)));
-    std::sync::Arc::new(defaults.collect())
 }
 
 fn read_text(file: &Path) -> Result<String, ConfigError> {

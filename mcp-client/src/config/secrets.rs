@@ -6,6 +6,8 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::path::Path;
 
+use super::Variables;
+
 /// What may be secret among a server's settings.
 #[derive(Clone, Default)]
 pub struct Secrets(BTreeSet<(Reverse<usize>, String)>);
@@ -62,13 +64,33 @@ impl Secrets {
         }
     }
 
+    /// Adds those of an environment that a child inherits.
+    pub fn add_inherited(&mut self, environment: &Variables) {
+        let secret = environment.values.iter().filter(|(name, _)| sounds_secret(name));
+        secret.for_each(|(_, value)| self.add("", value));
+    }
+
+    /// Whether the header or variable `name` ought to hold a secret, and `value` is nothing, a bare
+    /// `Bearer`, or a placeholder such as `${TOKEN}`, `{{token}}` or `<YOUR KEY>`.
+    pub fn is_stand_in(name: &str, value: &str) -> bool {
+        let (scheme, token) = value.trim().split_once(' ').unwrap_or((value.trim(), ""));
+        let has_scheme = ["bearer", "basic"].iter().any(|it| scheme.eq_ignore_ascii_case(it));
+        // `AUTH_TYPE=basic` is a setting.
+        let is_setting = token.is_empty() && !name.to_lowercase().contains("authorization");
+        let token = if has_scheme && !is_setting { token } else { value }.trim();
+        let is_wrapped =
+            |(open, close): (&str, &str)| token.rfind(open) == Some(0) && token.ends_with(close);
+        let marks = [("${", "}"), ("{{", "}}"), ("<", ">")];
+        sounds_secret(name) && (token.is_empty() || marks.into_iter().any(is_wrapped))
+    }
+
     /// Adds another server's.
     pub fn extend(&mut self, more: Self) {
         self.0.extend(more.0);
     }
 }
 
-fn sounds_secret(name: &str) -> bool {
+pub(super) fn sounds_secret(name: &str) -> bool {
     let name = name.to_lowercase();
     ["key", "tok", "secret", "pass", "pwd", "auth", "cred", "cookie"]
         .iter()

@@ -2,11 +2,11 @@
 
 use std::collections::HashMap;
 use std::fmt;
-use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::ConfigError;
+use super::command::{Command, split};
 use super::tree::{Node, Place, Template, plain};
 
 const ADDRESS: [&str; 3] = ["httpUrl", "url", "serverUrl"];
@@ -33,17 +33,8 @@ pub struct ServerConfig {
 
 #[derive(Clone)]
 pub(super) enum Launch {
-    Command {
-        /// The program, and then its arguments.
-        words: Vec<Template>,
-        /// `None` takes a variable away.
-        env: Vec<(String, Option<Template>)>,
-        folder: Option<Template>,
-    },
-    Address {
-        url: Template,
-        headers: Vec<(String, Template)>,
-    },
+    Command(Command),
+    Address { url: Template, headers: Vec<(String, Template)> },
 }
 
 pub(super) fn is_server(node: &Node) -> bool {
@@ -72,8 +63,9 @@ impl ServerConfig {
     }
 
     fn read_settings(&mut self, node: &Node) -> Result<(), ConfigError> {
-        let flag = |name| node.get(&[name])?.map(Node::flag).transpose();
-        self.disabled = flag("disabled")? == Some(true) || flag("enabled")? == Some(false);
+        let flag = |names: [&str; 2]| node.get(&names)?.map(Node::flag).transpose();
+        self.disabled = flag(["disabled", "disable"])? == Some(true)
+            || flag(["enabled", "enable"])? == Some(false);
         self.env_file = node.get(&["envFile"])?.map(Node::text).transpose()?;
 
         let names = |keys: &[&str]| {
@@ -87,7 +79,9 @@ impl ServerConfig {
             let read = |node: &Node| {
                 let number = node.text().ok().and_then(|it| it.text.trim().parse().ok());
                 let time = number.and_then(|it| Duration::try_from_secs_f64(unit(it)).ok());
-                time.ok_or_else(|| node.error("this must be a number that is not negative"))
+                time.ok_or_else(|| {
+                    node.error("this must be a plain number of 0 or more, with no unit")
+                })
             };
             Ok::<_, ConfigError>(
                 node.get(&[key])?.map(read).transpose()?.filter(|it| !it.is_zero()),
@@ -110,8 +104,9 @@ impl ServerConfig {
     /// The program's name or the URL's host, as written. Whatever else there is may be a secret.
     pub fn summary(&self) -> Result<String, ConfigError> {
         Ok(match self.launch.as_ref().map_err(Clone::clone)? {
-            Launch::Command { words, .. } => {
-                let program = words[0].text.split(" -").next().unwrap_or_default();
+            Launch::Command(command) => {
+                let program = command.split()?.words.swap_remove(0).text;
+                let program = program.split(" -").next().unwrap_or_default();
                 let program = program.rsplit(['/', '\\']).next().unwrap_or_default();
                 program.split(' ').next().unwrap_or_default().into()
             }
@@ -164,25 +159,11 @@ fn launch(node: &Node) -> Result<Launch, ConfigError> {
 }
 
 fn launch_command(node: &Node, command: &Node) -> Result<Launch, ConfigError> {
-    let split = |line: Template| {
-        let words =
-            shlex::split(&line.text).ok_or_else(|| line.place.error("a quote is not closed"));
-        Ok(words?.into_iter().map(|word| line.with(word)).collect::<Vec<_>>())
-    };
-    let arguments = match node.get(&["args"])? {
-        Some(line) if !line.is_list() => split(line.text()?)?,
+    let arguments = match node.get(&["args", "arguments", "arg"])? {
+        Some(line) if !line.is_list() => split(&line.text()?)?,
         list => list.map(texts).transpose()?.unwrap_or_default(),
     };
     let mut words = texts(command)?;
-    // Cursor takes a whole command line here. A path may have spaces in it too.
-    if let ([line], []) = (&words[..], &arguments[..])
-        && !command.is_list()
-        && !line.text.contains('\\')
-        && !Path::new(&line.text).exists()
-        && line.text.contains(' ')
-    {
-        words = split(line.clone())?;
-    }
     if words.is_empty() {
         return Err(command.error("this must name a program"));
     }
@@ -190,14 +171,15 @@ fn launch_command(node: &Node, command: &Node) -> Result<Launch, ConfigError> {
     let variable = |(name, value): (&str, &Node)| {
         Ok((name.to_owned(), (!value.is_null()).then(|| value.text()).transpose()?))
     };
-    let env = members(node, &["env", "environment"])?.into_iter().map(variable);
+    let env = members(node, &["env", "environment", "envs"])?.into_iter().map(variable);
+    let env = env.collect::<Result<_, ConfigError>>()?;
     let folder = node.get(&["cwd"])?.map(Node::text).transpose()?;
-    Ok(Launch::Command { words, env: env.collect::<Result<_, ConfigError>>()?, folder })
+    Ok(Launch::Command(Command { words, is_line: !command.is_list(), env, folder }))
 }
 
 fn launch_address(node: &Node, url: &Node) -> Result<Launch, ConfigError> {
     let mut headers = Vec::new();
-    for (name, value) in members(node, &["headers", "httpHeaders"])? {
+    for (name, value) in members(node, &["headers", "httpHeaders", "header"])? {
         headers.extend(
             (!value.is_null()).then(|| value.text()).transpose()?.map(|it| (name.into(), it)),
         );
@@ -211,6 +193,9 @@ fn launch_address(node: &Node, url: &Node) -> Result<Launch, ConfigError> {
     }
     if let Some(variable) = node.get(&["bearerTokenEnvVar"])? {
         headers.push(("Authorization".into(), filled_from("Bearer ", variable)?));
+    }
+    if let Some(token) = node.get(&["bearerToken"])?.map(Node::text).transpose()? {
+        headers.push(("Authorization".into(), token.with(format!("Bearer {}", token.text))));
     }
     Ok(Launch::Address { url: url.text()?, headers })
 }

@@ -46,8 +46,12 @@ pub(super) struct Template {
 
 impl Place {
     pub(super) fn error(&self, problem: impl Display) -> ConfigError {
+        // A whole `Name: value` may have been typed as the name.
+        let shown = |name: &str| {
+            excerpt(name, name.find(": ").or(name.find('=')).unwrap_or(80)).into_owned()
+        };
         let keys = std::iter::successors(self.key.as_ref(), |key| key.parent.as_ref());
-        let mut names: Vec<_> = keys.map(|key| excerpt(&key.name, 80)).collect();
+        let mut names: Vec<_> = keys.map(|key| shown(&key.name)).collect();
         names.reverse();
         let key = (!names.is_empty()).then(|| names.join("."));
         ConfigError { key, ..ConfigError::new(&self.file, Some(self.line), problem) }
@@ -151,8 +155,13 @@ pub(super) fn parse(text: &str, file: &Path) -> Result<Node, ConfigError> {
         allow_extended_string_escapes: false,
         ..Default::default()
     };
-    let parsed = jsonc_parser::parse_to_ast(&text, &Default::default(), &options)
-        .map_err(|error| invalid("JSON", error.range().start, error.kind()))?;
+    let parsed =
+        jsonc_parser::parse_to_ast(&text, &Default::default(), &options).map_err(|error| {
+            let problem = error.kind().to_string();
+            let advice =
+                if problem.contains("escape") { r" (write a backslash as \\)" } else { "" };
+            invalid("JSON", error.range().start, &(problem + advice))
+        })?;
     let empty = || Node { place: source.place(0, None), value: Value::Table(Vec::new()) };
     Ok(parsed.value.map_or_else(empty, |value| source.json(&value, None)))
 }

@@ -1,11 +1,15 @@
 //! Filling in variables, in every host's spelling. One that has no value is an error, so that
 //! neither a placeholder nor an empty string is ever sent in place of a secret.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::fmt;
 use std::path::{MAIN_SEPARATOR_STR, Path, PathBuf};
 
+use mcpbelt_core::excerpt;
+
 use super::resolve::Folders;
+use super::secrets::sounds_secret;
 use super::tree::Template;
 use super::{ConfigError, Secrets};
 
@@ -16,7 +20,7 @@ const NESTED_DEFAULTS: usize = 8;
 #[derive(Clone, Default)]
 #[must_use]
 pub struct Variables {
-    values: HashMap<String, String>,
+    pub(super) values: HashMap<String, String>,
 }
 
 impl Variables {
@@ -67,25 +71,66 @@ pub(super) struct Scope<'s> {
     pub(super) input_defaults: &'s HashMap<String, String>,
     pub(super) folders: Folders,
     pub(super) secrets: Secrets,
-    /// A variable that is set to nothing counts as missing.
+    /// What is being filled in is a secret, so a variable that is set to nothing counts as missing.
     pub(super) refuses_empty: bool,
+    /// That holds for all of this server's.
+    pub(super) is_remote: bool,
 }
 
 impl Scope<'_> {
     pub(super) fn fill(&mut self, template: &Template) -> Result<String, ConfigError> {
+        self.fill_braced(&template.with(self.braced(&template.text)))
+    }
+
+    /// Leaves a bare `$NAME` as it is.
+    pub(super) fn fill_braced(&mut self, template: &Template) -> Result<String, ConfigError> {
         self.expand(&template.text, 0).map_err(|problem| template.place.error(problem))
     }
 
-    /// For a header or a variable, where Gemini CLI also takes a bare `$NAME`. Only a whole last
-    /// word in capitals counts, since a password may have a dollar sign in it.
-    pub(super) fn fill_value(&mut self, template: &Template) -> Result<String, ConfigError> {
-        let (before, last) =
-            template.text.split_at(template.text.rfind(' ').map_or(0, |at| at + 1));
-        let name = last.strip_prefix('$').or_else(|| last.strip_prefix('%')?.strip_suffix('%'));
-        match name.filter(|name| is_name(name) && *name == name.to_ascii_uppercase()) {
-            Some(name) => self.fill(&template.with(format!("{before}${{{name}}}"))),
-            None => self.fill(template),
+    /// The value of the header or the variable `name`.
+    pub(super) fn fill_value(&mut self, name: &str, of: &Template) -> Result<String, ConfigError> {
+        self.refuses_empty = sounds_secret(name);
+        let value = self.fill(of)?;
+        // An optional key of a program's may be left empty on purpose.
+        if Secrets::is_stand_in(name, &value) && (self.is_remote || !value.is_empty()) {
+            return Err(of.place.error("this is empty or a placeholder, where a secret belongs"));
         }
+        Ok(value)
+    }
+
+    /// Writes `${NAME}` for Gemini CLI's `$NAME`, PowerShell's `$env:NAME` and Windows' `%NAME%`.
+    fn braced(&self, text: &str) -> String {
+        let (mut braced, mut done) = (String::new(), 0);
+        for (at, _) in text.match_indices(['$', '%']) {
+            let (before, from_here) = text.split_at(at);
+            let is_inside = before.ends_with(|it: char| it.is_alphanumeric() || "$%".contains(it));
+            if let Some((name, rest)) =
+                (!is_inside && at >= done).then(|| self.bare(before, from_here)).flatten()
+            {
+                braced.extend([&text[done..at], "${", name, "}"]);
+                done = text.len() - rest.len();
+            }
+        }
+        braced + &text[done..]
+    }
+
+    /// The name that `text` begins with, and the rest. Passwords and URLs have these signs too, so
+    /// a name that is not set has to look like one.
+    fn bare<'t>(&self, before: &str, text: &'t str) -> Option<(&'t str, &'t str)> {
+        let spelled_out = text.strip_prefix("$env:");
+        let rest = spelled_out.unwrap_or(&text[1..]);
+        let end = rest.find(|it: char| !it.is_ascii_alphanumeric() && it != '_');
+        let (name, mut rest) = rest.split_at(end.unwrap_or(rest.len()));
+        let mut is_likely = name.len() > 1 && !name.contains(char::is_lowercase);
+        if text.starts_with('%') {
+            rest = rest.strip_prefix('%')?;
+            is_likely &=
+                name.contains('_') || !name.bytes().take(2).all(|it| it.is_ascii_hexdigit());
+        } else {
+            let is_token = self.is_remote && before.ends_with(' ') && rest.trim_start().is_empty();
+            is_likely |= spelled_out.is_some() || is_token;
+        }
+        (is_name(name) && (is_likely || self.variable(name).is_some())).then_some((name, rest))
     }
 
     /// A path, in which a leading `~` is the home folder.
@@ -100,7 +145,7 @@ impl Scope<'_> {
         }
     }
 
-    fn expand(&mut self, mut rest: &str, depth: usize) -> Result<String, String> {
+    pub(super) fn expand(&mut self, mut rest: &str, depth: usize) -> Result<String, String> {
         if rest.len() > VALUE_BYTES || depth > NESTED_DEFAULTS {
             return Err("the value is longer than 1 MiB, or has more than 8 nested defaults".into());
         }
@@ -147,9 +192,11 @@ impl Scope<'_> {
             ("" | "env", name) if is_name(name) => self.variable(name).ok_or_else(|| unset(name)),
             ("input", id) => {
                 let variable = input_variable(id);
-                let given =
-                    self.variable(&variable).or_else(|| self.input_defaults.get(id).cloned());
-                given.ok_or_else(|| format!("the input `{id}` has no value; set {variable}"))
+                match (self.variable(&variable), self.input_defaults.get(id)) {
+                    (Some(given), _) => Ok(given),
+                    (None, Some(default)) => Ok(self.expand(default, depth + 1)?),
+                    (None, None) => Err(format!("the input `{id}` has no value; set {variable}")),
+                }
             }
             ("file", path) => super::read_text(&self.folders.base.join(self.at_home(path)))
                 .map(|text| text.trim().to_owned())
@@ -158,12 +205,15 @@ impl Scope<'_> {
             _ if !name.starts_with(char::is_alphabetic) || name.contains(['%', '#', '/', '[']) => {
                 return Ok(format!("${{{inside}}}"));
             }
-            _ => {
-                Err(format!("`{:.60}` is no variable that is known; `$${{` is a plain `${{`", name))
-            }
+            _ => Err(format!(
+                "`{}` is no variable that is known; `$${{` is a plain `${{`",
+                shown_name(name)
+            )),
         };
         let value = match (found, default) {
-            (Ok(value), None) if value.is_empty() && self.refuses_empty => {
+            (Ok(value), None)
+                if value.trim().is_empty() && (self.refuses_empty || self.is_remote) =>
+            {
                 return Err(format!("`{name}` is empty"));
             }
             (Ok(value), Some(_)) if !value.is_empty() => value,
@@ -180,7 +230,13 @@ impl Scope<'_> {
 }
 
 fn unset(name: &str) -> String {
-    format!("the variable {name} is not set")
+    format!("the variable {} is not set", shown_name(name))
+}
+
+/// A token is sometimes pasted where the name of its variable belongs.
+fn shown_name(name: &str) -> Cow<'_, str> {
+    let is_mixed = name.contains(char::is_lowercase) && name.contains(char::is_numeric);
+    excerpt(name, if is_mixed && name.len() > 16 { 4 } else { 80 })
 }
 
 pub(super) fn is_name(name: &str) -> bool {

@@ -97,9 +97,10 @@ impl Legacy {
         if let Some(session) = current.as_ref().filter(|session| !session.channel.is_over()) {
             return Ok(session.clone());
         }
-        let (method, after) = (InitializeParams::NAME.into(), self.0.limits.startup);
+        let after = self.0.limits.startup;
         let begun = timeout(after, self.begin()).await;
-        Ok(current.insert(Arc::new(begun.map_err(|_| Error::Timeout { method, after })??)).clone())
+        let begun = begun.map_err(|_| Error::timeout(InitializeParams::NAME, after, self))?;
+        Ok(current.insert(Arc::new(begun?)).clone())
     }
 
     /// Does `work`, and once more if the server refuses it because it has forgotten the session.
@@ -217,6 +218,10 @@ impl Wire for Legacy {
 
     fn abandon(&self, state: &str) {
         let _call = crate::lock(&self.0.parked).remove(state);
+    }
+
+    fn last_words(&self) -> String {
+        self.0.wire.last_words()
     }
 
     fn time_asking(&self) -> Duration {

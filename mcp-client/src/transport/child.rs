@@ -32,6 +32,7 @@ const LINE_BYTES: usize = 64 * 1024;
 
 pub(super) struct Child {
     pub(super) line: Arc<Multiplex>,
+    pub(super) noise: Arc<Noise>,
     /// Sending, or dropping, asks for the end. The receiver is dropped once that has come.
     end: watch::Sender<()>,
 }
@@ -45,7 +46,7 @@ impl Child {
 
 /// The last lines that were not messages, which usually say why a server died.
 #[derive(Default)]
-struct Noise(Mutex<VecDeque<String>>);
+pub(super) struct Noise(Mutex<VecDeque<String>>);
 
 impl Noise {
     fn keep(&self, line: &[u8]) {
@@ -63,7 +64,7 @@ impl Noise {
         }
     }
 
-    fn tail(&self) -> String {
+    pub(super) fn tail(&self) -> String {
         lock(&self.0).iter().map(|line| format!("\n  {line}")).collect()
     }
 }
@@ -124,10 +125,16 @@ pub(super) fn start(
     let mut writer = tokio::spawn(write_messages(stdin, unwritten, waiting.clone()));
     let logger = tokio::spawn(read_stderr(stderr, show_stderr, noise.clone()));
     let mut reader = tokio::spawn(read_messages(stdout, limit, waiting.clone(), noise.clone()));
+    let child = Child { line, noise: noise.clone(), end };
     tokio::spawn(async move {
-        let mut fault = None;
+        let (mut fault, mut first) = (None, "");
         tokio::select! {
-            read = &mut reader => fault = read.ok().and_then(Result::err),
+            read = &mut reader => {
+                fault = read.ok().and_then(Result::err);
+                if timeout(LAST_WORDS, group.0.wait()).await.is_err() {
+                    first = "it closed its stdout, and then ";
+                }
+            }
             _ = group.0.wait() => drop(timeout(LAST_WORDS, &mut reader).await),
             _ = &mut writer => drop(timeout(LAST_WORDS, &mut reader).await),
             _ = end_wanted.changed() => {}
@@ -136,12 +143,12 @@ pub(super) fn start(
         let status = group.stop(logger).await;
         let how = match (fault, status) {
             (Some(error), _) | (None, Err(error)) => error.to_string(),
-            (None, Ok(status)) => status.to_string(),
+            (None, Ok(status)) => format!("{first}{status}"),
         };
         waiting.fail_all(&format!("the server `{name}` has ended ({how}){}", noise.tail()));
         drop(end_wanted);
     });
-    Ok(Child { line, end })
+    Ok(child)
 }
 
 async fn write_messages(

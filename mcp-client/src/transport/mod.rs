@@ -69,6 +69,11 @@ pub(crate) trait Wire: Send + Sync {
         Duration::ZERO
     }
 
+    /// What a child has lately written besides messages, which may say why it is silent.
+    fn last_words(&self) -> String {
+        String::new()
+    }
+
     /// Makes the server forget what it was sent.
     fn reset(&self) -> BoxFuture<'_, ()> {
         Box::pin(async {})

@@ -61,7 +61,7 @@ impl Http {
         })?;
         let (client, identity) = (self.client(&url)?, url.to_string());
         // A password or a key in the URL stays out of messages.
-        let shown = format!("{UNREACHABLE} {}{}", url.origin().ascii_serialization(), url.path());
+        let shown = format!("{}{}", url.origin().ascii_serialization(), url.path());
         let fetch = move |Fetch { method, target, headers, body }| {
             let target = url.join(target.as_deref().unwrap_or_default());
             let Some(target) = target.ok().filter(|target| target.origin() == url.origin()) else {
@@ -72,7 +72,15 @@ impl Http {
             let shown = shown.clone();
             let response = sent.map(move |response| match response.map(http::Response::from) {
                 Ok(response) => Ok(response.map(|body| body.map_err(Into::into).boxed_unsync())),
-                Err(error) => Err(Error::connection(shown, &error.without_url())),
+                Err(error) => {
+                    let what = match error.is_connect() {
+                        true => format!("{UNREACHABLE} {shown}"),
+                        false => format!(
+                            "{shown} sent no reply, so it is unknown whether the request has run"
+                        ),
+                    };
+                    Err(Error::connection(what, &error.without_url()))
+                }
             });
             response.boxed()
         };

@@ -138,6 +138,10 @@ impl Wire for Pipes {
         Ok(child)
     }
 
+    fn last_words(&self) -> String {
+        lock(&self.child).as_ref().map(|child| child.noise.tail()).unwrap_or_default()
+    }
+
     fn reset(&self) -> BoxFuture<'_, ()> {
         end(lock(&self.child).clone())
     }

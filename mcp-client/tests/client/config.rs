@@ -72,7 +72,11 @@ fn every_hosts_format_gives_the_same_servers() {
         (r#""type": "http""#, r#""Type": "SSE", "command": """#),
         (r#""npx", "args": ["-y", "files"]"#, r#""npx -y 'files'""#),
         (r#"["-y", "files"]"#, r#""-y files", "cwd": null"#),
-        (r#""theme": "dark""#, r#""mcp": {"allowed": ["files"]}"#),
+        (r#""theme": "dark""#, r#""mcp": {"allowed": ["files", "wiki"]}"#),
+        (
+            r#""npx", "args": ["-y", "files"], "env": {"PORT": "80"}"#,
+            r#""PORT=80 npx -y", "arguments": ["files"]"#,
+        ),
         ("mcpServers", "mcpservers"),
     ] {
         assert!(CLAUDE.contains(usual));
@@ -122,6 +126,21 @@ fn numbers_keep_their_digits_and_settings_their_meaning() {
 }
 
 #[test]
+fn a_server_that_its_host_has_turned_off_elsewhere_is_disabled() {
+    let here = std::env::current_dir().unwrap().display().to_string();
+    for mut file in [
+        json!({"mcp": {"excluded": ["b"]}}),
+        json!({"mcp": {"allowed": ["a"]}}),
+        json!({"tools": {"b_*": false, "a_*": true, "a_one": false}}),
+        json!({"projects": {here: {"disabledMcpServers": ["b"]}, "/else": {"disabledMcpServers": ["a"]}}}),
+    ] {
+        file["mcpServers"] = json!({"a": {"command": "a"}, "b": {"command": "b"}});
+        let servers = Config::parse(&file.to_string(), "list.json").unwrap().servers;
+        assert_eq!(Vec::from_iter(servers.iter().map(|it| it.disabled)), [false, true], "{file}");
+    }
+}
+
+#[test]
 fn a_server_that_is_wrongly_written_names_its_line_and_key_and_hides_no_other() {
     for (entry, place, problem) in [
         (r#"{"args": []}"#, "bad", "needs a `command` or a `url`"),
@@ -131,7 +150,7 @@ fn a_server_that_is_wrongly_written_names_its_line_and_key_and_hides_no_other() 
         (r#"{"command": "a", "env": ["A=hunter2"]}"#, "bad.env", "must be an object"),
         (r#"{"command": "a", "command": "b"}"#, "bad.command", "given twice"),
         (r#"{"command": "a", "disabled": "perhaps"}"#, "bad.disabled", "true or false"),
-        (r#"{"command": "a", "timeout": -1}"#, "bad.timeout", "not negative"),
+        (r#"{"command": "a", "timeout": -1}"#, "bad.timeout", "0 or more"),
         (r#"{"command": "a"}, "bad": {"command": "b"}"#, "bad", "two servers"),
         (r#""hunter2""#, "bad", "must be an object"),
     ] {
@@ -173,7 +192,7 @@ async fn sent(template: &str, dotenv: &str) -> Result<String, String> {
     fs::write(project.join(".env"), dotenv).unwrap();
     fs::write(home.path().join("token"), "from a file\n").unwrap();
     let list = json!({
-        "inputs": [{"id": "region", "default": "north"}, {"id": "pin"}],
+        "inputs": [{"id": "region", "default": "north"}, {"id": "pin"}, {"id": "again", "default": "${env:TOK}"}],
         "servers": {"s": {"url": url, "headers": {"X-Key": template}, "envFile": "${workspaceFolder}/.env"}},
     });
     let config = Config::parse(&list.to_string(), project.join(".vscode/mcp.json")).unwrap();
@@ -194,6 +213,11 @@ async fn variables_are_filled_in_once_in_every_hosts_spelling() {
         ("${NONE:-a} ${EMPTY:-${TOK}} ${TOK:-c} ${NONE:-}.", "a t0ken t0ken ."),
         ("${userHome} ${workspaceFolder} ${workspaceFolderBasename}", "HOME HOME/project project"),
         ("${input:api-key} ${input:region}", "typed north"),
+        (
+            "u:$TOK@h %TOK%/$env:TOK ${NONE:-$TOK} ${input:again} ",
+            "u:t0ken@h t0ken/t0ken t0ken t0ken",
+        ),
+        ("a$TOK $$TOK ?$top=1&q=%C3%A9%20 100% $1", "a$TOK $$TOK ?$top=1&q=%C3%A9%20 100% $1"),
         ("{file:~/token}", "from a file"),
         (r#"${TRAP} $${TOK} pa$word {"a": 1}"#, r#"${TOK} ${TOK} pa$word {"a": 1}"#),
     ] {
@@ -208,6 +232,14 @@ async fn neither_a_placeholder_nor_nothing_is_sent_for_a_secret() {
         ("Bearer ${env:NONE}", "the variable NONE is not set"),
         ("Bearer {env:NONE}", "the variable NONE is not set"),
         ("Bearer $NONE", "the variable NONE is not set"),
+        ("key=$NONE&a", "the variable NONE is not set"),
+        ("%NO_NE%", "the variable NO_NE is not set"),
+        ("Bearer $none ", "the variable none is not set"),
+        ("${env:ghp_hunter2hunter2hunter2}", "the variable ghp_… is not set"),
+        ("${NONE:-}", "empty or a placeholder"),
+        ("Bearer <YOUR TOKEN>", "empty or a placeholder"),
+        ("Bearer ${{ secrets.TOK }}", "empty or a placeholder"),
+        ("${TRAP}", "empty or a placeholder"),
         ("Bearer ${EMPTY}", "`EMPTY` is empty"),
         ("${input:pin}", "set MCPBELT_INPUT_PIN"),
         ("${command:pick}", "no variable that is known"),
@@ -226,14 +258,37 @@ async fn an_env_file_is_read_as_people_type_it() {
     for (dotenv, expected) in [
         ("\u{feff}# Keys\r\n\r\nexport TOK = pa$word#1 # Mine\r\n", "pa$word#1"),
         ("PEM=\"a\nb\"\nTOK='a \\n \"b\"'", r#"a \n "b""#),
+        ("A=${TOK}!\nB='${TOK}'\nTOK=\"${A} ${B}\"", "t0ken! ${TOK}"),
         ("TOK=old\nTOK=\"say \\\"a=b\\\"\" # Quoted", r#"say "a=b""#),
     ] {
         assert_eq!(sent("${TOK}", dotenv).await.as_deref(), Ok(expected));
     }
-    for dotenv in ["A=1\nhunter2", "A=1\nTOK=\"hunter2\n"] {
+    for dotenv in ["A=1\nhunter2", "A=1\nB=${NONE}hunter2", "A=1\nTOK=\"hunter2\n"] {
         let error = sent("${TOK}", dotenv).await.unwrap_err();
         assert!(error.contains(".env, line 2: ") && !error.contains("hunter2"), "{error}");
     }
+}
+
+#[test]
+fn a_secret_in_the_wrong_place_or_missing_from_its_own_stops_the_server_unquoted() {
+    let resolve = |entry: &Value| {
+        let config = Config::parse(&json!({"s": entry}).to_string(), "list.json").unwrap();
+        config.servers[0].resolve(&Variables::default().set("EMPTY", ""))
+    };
+    for entry in [
+        json!({"url": "http://a", "headers": {"Authorization: Bearer hunter2": "a"}}),
+        json!({"url": "http://a", "headers": {"Authorization": "Bearer ${NONE:-}"}}),
+        json!({"url": "http://a?key=$NONE"}),
+        json!({"url": "http://a", "bearer_token_env_var": "sk-hunter2-hunter2-hunter2"}),
+        json!({"command": "a", "args": ["--key", "${EMPTY}"]}),
+        json!({"command": "a", "args": ["--key=$NONE"]}),
+        json!({"command": "a", "env": {"KEY": "${EMPTY}"}}),
+        json!({"command": "a", "env": {"KEY": "<your key>"}}),
+    ] {
+        assert!(!resolve(&entry).unwrap_err().to_string().contains("hunter2"), "{entry}");
+    }
+    let env = json!({"LEVEL": "${EMPTY}", "KEY": "${NONE:-}", "AUTH": "basic"});
+    resolve(&json!({"command": "sh", "args": ["-c", "echo $NONE"], "env": env})).unwrap();
 }
 
 #[test]

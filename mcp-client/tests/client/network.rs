@@ -85,6 +85,18 @@ async fn a_server_that_is_down_is_named_without_the_urls_secrets() {
 }
 
 #[tokio::test]
+async fn a_request_whose_connection_breaks_is_not_said_to_be_unsent() {
+    let (listener, port) = bind().await;
+    tokio::spawn(async move {
+        while let Ok((socket, _)) = listener.accept().await {
+            socket.readable().await.unwrap();
+        }
+    });
+    let error = show(Http::new(format!("http://127.0.0.1:{port}/mcp"))).await.unwrap_err();
+    assert!(error.to_string().contains("unknown whether the request has run"), "{error}");
+}
+
+#[tokio::test]
 async fn requests_go_through_a_proxy() {
     // A proxy gets ordinary requests with whole URLs, so the server can stand in for one. Nothing
     // listens at the URL itself.

@@ -12,6 +12,7 @@ mod notes;
 mod questions;
 mod shape;
 
+#[cfg(feature = "run")]
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 
@@ -21,7 +22,9 @@ use mcpbelt_core::legacy::{InitializeParams, Revision};
 use mcpbelt_core::{Message, Method, Notification, Rejection, RequestId, RpcError, split_batch};
 use notes::Notes;
 
-use crate::exchange::{Exchange, Outbox, Output};
+use crate::exchange::Outbox;
+#[cfg(feature = "run")]
+use crate::exchange::{Exchange, Output};
 use crate::reply::write_error;
 use crate::{Request, Server};
 

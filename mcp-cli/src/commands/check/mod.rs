@@ -186,8 +186,9 @@ fn describe(
     Report { server, protocol_versions, tools, tool_list_bytes, findings }: &Report,
 ) -> String {
     let versions = protocol_versions.join(" and ");
+    let noun = if *tools == 1 { "tool" } else { "tools" };
     let mut text = format!(
-        "{server} speaks {versions}, and lists {tools} tools in {tool_list_bytes} bytes.\n"
+        "{server} speaks {versions}, and lists {tools} {noun} in {tool_list_bytes} bytes.\n"
     );
     for alike in findings.chunk_by(|a, b| (a.severity, a.rule) == (b.severity, b.rule)) {
         let severity = if alike[0].severity == Severity::Error { "error" } else { "warning" };
