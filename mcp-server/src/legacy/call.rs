@@ -2,7 +2,8 @@
 
 use futures_util::StreamExt;
 use mcpbelt_core::{
-    JsonObject, LogLevel, Notification, PROTOCOL_VERSION, RpcError, from_value, may_require_input,
+    Implementation, JsonObject, LogLevel, Notification, PROTOCOL_VERSION, RpcError, from_value,
+    may_require_input,
 };
 use serde_json::json;
 
@@ -46,7 +47,8 @@ impl Session {
     pub(super) fn modernize(&self, Request { meta, .. }: &mut Request) {
         meta.protocol_version = Some(PROTOCOL_VERSION.into());
         meta.client_capabilities = Some(self.settled.capabilities.clone());
-        meta.client_info.clone_from(&self.settled.client);
+        meta.client_info =
+            self.settled.client.as_ref().map(|[name, version]| Implementation::new(name, version));
         let logs = self.server.0.logging && self.can_keep_notes();
         meta.log_level = logs.then_some(LogLevel::Debug);
     }

@@ -4,10 +4,10 @@ use std::sync::LazyLock;
 
 use mcpbelt_core::legacy::{InitializeParams, InitializeResult, Revision, forget_tasks};
 use mcpbelt_core::{
-    ClientCapabilities, DiscoverParams, DiscoverResult, Implementation, JsonObject, Method,
-    Outcome, RpcError, excerpt, from_object,
+    ClientCapabilities, DiscoverParams, DiscoverResult, JsonObject, Method, Outcome, RpcError,
+    excerpt, from_object,
 };
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 use super::Session;
 use crate::reply::write_json;
@@ -20,7 +20,8 @@ const PURPOSE: &str = "session 1";
 /// Sealed, this much fits well into the 4 KiB that proxies allow for a reply's headers.
 const SETTLED_BYTES: usize = 1500;
 
-#[derive(Serialize, Deserialize)]
+/// Every request has to open and parse this, so it is sealed as a short array of its fields.
+#[derive(Deserialize)]
 pub(super) struct Settled {
     /// Tells the session from all others. `None` for a client that sends no session id.
     pub(super) id: Option<String>,
@@ -28,7 +29,8 @@ pub(super) struct Settled {
     pub(super) begun: u64,
     pub(super) revision: Revision,
     pub(super) capabilities: ClientCapabilities,
-    pub(super) client: Option<Implementation>,
+    /// Its name and version.
+    pub(super) client: Option<[String; 2]>,
 }
 
 impl Settled {
@@ -44,9 +46,9 @@ impl Settled {
         {
             sampling.context.get_or_insert_default();
         }
-        let client = params.client_info.map(|client| {
-            Implementation::new(excerpt(&client.name, 60), excerpt(&client.version, 30))
-        });
+        let client = params
+            .client_info
+            .map(|it| [excerpt(&it.name, 60), excerpt(&it.version, 30)].map(String::from));
         Ok(Self {
             id: Some(server.0.runtime.random_id()),
             begun: server.0.runtime.since_epoch().as_secs(),
@@ -83,7 +85,8 @@ impl Settled {
         for sacrifice in sacrifices {
             sacrifice(&mut self.capabilities);
             plain.clear();
-            write_json(&mut plain, self);
+            let Self { id, begun, revision, capabilities, client } = &*self;
+            write_json(&mut plain, &(id, begun, revision, capabilities, client));
             if plain.len() <= SETTLED_BYTES {
                 break;
             }
