@@ -3,18 +3,26 @@
 //! A sealed text is `1.` and then, in unpadded URL-safe Base64, a random 24-byte nonce and the
 //! XChaCha20-Poly1305 ciphertext. The `1` is the version of this format.
 
-use std::sync::{Arc, OnceLock};
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, OnceLock};
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use chacha20poly1305::aead::{Aead, Payload};
 use chacha20poly1305::{KeyInit, XChaCha20Poly1305, XNonce};
 use sha2::{Digest, Sha256};
 
-use crate::{Runtime, settings};
+use crate::{Runtime, lock, settings};
 
 const VERSION: &str = "1.";
 const NONCE_BYTES: usize = 24;
 const MIN_SECRET_CHARS: usize = 32;
+
+/// How many texts [`Secrets::reopen`] remembers, and how long each may be.
+const RECENT_TEXTS: usize = 1024;
+const RECENT_TEXT_BYTES: usize = 1024;
+
+/// The purpose and the contents of each text.
+type Recent = HashMap<String, (String, Vec<u8>)>;
 
 #[derive(Clone, Default)]
 pub(crate) struct Secrets {
@@ -24,6 +32,7 @@ pub(crate) struct Secrets {
     kept: Arc<OnceLock<XChaCha20Poly1305>>,
     /// Used where there is no other, which is good enough for a single process.
     own: Arc<OnceLock<XChaCha20Poly1305>>,
+    recent: Arc<Mutex<Recent>>,
 }
 
 fn derive(secret: &str) -> XChaCha20Poly1305 {
@@ -47,6 +56,7 @@ impl Secrets {
             ));
         }
         self.configured = settings::list(secrets).map(derive).collect();
+        self.recent = Arc::default();
         Ok(())
     }
 
@@ -79,6 +89,23 @@ impl Secrets {
             key.decrypt(nonce.into(), Payload { msg: sealed, aad: purpose.as_bytes() }).ok()
         })
     }
+
+    /// [`open`](Self::open) for a text that comes with every request, where decrypting it would be a
+    /// sixth of a small call's work.
+    pub(crate) fn reopen(&self, purpose: &str, text: &str) -> Option<Vec<u8>> {
+        if let Some((sealed_for, plain)) = lock(&self.recent).get(text) {
+            return (sealed_for == purpose).then(|| plain.clone());
+        }
+        let plain = self.open(purpose, text)?;
+        if text.len() <= RECENT_TEXT_BYTES {
+            let mut recent = lock(&self.recent);
+            if recent.len() == RECENT_TEXTS {
+                recent.clear();
+            }
+            recent.insert(text.into(), (purpose.into(), plain.clone()));
+        }
+        Some(plain)
+    }
 }
 
 #[cfg(all(test, feature = "run"))]
@@ -95,6 +122,30 @@ mod tests {
         let mut secrets = Secrets::default();
         secrets.set(keys).unwrap();
         secrets
+    }
+
+    #[test]
+    fn a_remembered_text_still_needs_its_purpose_and_its_key() {
+        let mut secrets = secrets(OLD);
+        let text = secrets.seal("a", b"plain", &Tokio);
+        for _ in 0..2 {
+            assert_eq!(secrets.reopen("b", &text), None);
+            assert_eq!(secrets.reopen("a", &text).unwrap(), b"plain");
+        }
+        secrets.set(NEW).unwrap();
+        assert_eq!(secrets.reopen("a", &text), None);
+    }
+
+    #[test]
+    fn only_so_many_short_texts_are_remembered() {
+        let secrets = secrets(OLD);
+        let remembered_after = |plain: &[u8]| {
+            assert_eq!(secrets.reopen("a", &secrets.seal("a", plain, &Tokio)).unwrap(), plain);
+            lock(&secrets.recent).len()
+        };
+        assert_eq!(remembered_after(&[0; RECENT_TEXT_BYTES]), 0);
+        let most = (0..RECENT_TEXTS + 10).map(|_| remembered_after(b"short")).max();
+        assert_eq!(most, Some(RECENT_TEXTS));
     }
 
     proptest! {

@@ -100,7 +100,7 @@ impl Settled {
         caller: Option<&str>,
         id: &str,
     ) -> Result<Option<Self>, RpcError> {
-        let plain = keys(server).await?.open(&purpose(caller), id);
+        let plain = keys(server).await?.reopen(&purpose(caller), id);
         Ok(plain.and_then(|plain| serde_json::from_slice(&plain).ok()))
     }
 }
