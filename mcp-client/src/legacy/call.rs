@@ -106,7 +106,7 @@ impl Legacy {
         let mut level = session.level.lock().await;
         let params = JsonObject::from_iter([("level".into(), json!(wanted))]);
         if level.is_none_or(|level| wanted < level)
-            && self.ask(&*session.channel, &session.inbox, "logging/setLevel", params).await.is_ok()
+            && self.ask(session, "logging/setLevel", params).await.is_ok()
         {
             *level = Some(wanted);
         }

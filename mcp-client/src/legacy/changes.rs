@@ -94,14 +94,7 @@ impl Named {
     async fn add(&mut self, uri: &str) -> Result<(), Error> {
         let mut subscribed = self.session.subscribed.lock().await;
         if !subscribed.contains_key(uri) {
-            self.edge
-                .ask(
-                    &*self.session.channel,
-                    &self.session.inbox,
-                    "resources/subscribe",
-                    params(uri),
-                )
-                .await?;
+            self.edge.ask(&self.session, "resources/subscribe", params(uri)).await?;
         }
         *subscribed.entry(uri.into()).or_default() += 1;
         self.uris.push(uri.into());
@@ -119,12 +112,7 @@ impl Drop for Named {
                 subscribed.entry(uri.clone()).and_modify(|count| *count -= 1);
                 if subscribed.get(&uri) == Some(&0) {
                     subscribed.remove(&uri);
-                    let give_up = edge.ask(
-                        &*session.channel,
-                        &session.inbox,
-                        "resources/unsubscribe",
-                        params(&uri),
-                    );
+                    let give_up = edge.ask(&session, "resources/unsubscribe", params(&uri));
                     let _ = timeout(limit, give_up).await;
                 }
             }

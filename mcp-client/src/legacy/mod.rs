@@ -138,7 +138,7 @@ impl Legacy {
     async fn greet(&self, channel: Arc<dyn Channel>, inbox: &Arc<Inbox>) -> Result<Session, Error> {
         inbox.answer_on(&channel);
         let hello = to_object(&self.0.hello).map_err(|error| Error::Invalid(error.to_string()))?;
-        let result = self.ask(&*channel, inbox, InitializeParams::NAME, hello).await?;
+        let result = self.ask_on(&*channel, inbox, InitializeParams::NAME, hello).await?;
         let result: InitializeResult = from_object(result).map_err(|error| {
             Error::protocol(format_args!("the result of `initialize` is invalid: {error}"))
         })?;
@@ -168,6 +168,16 @@ impl Legacy {
 
     /// A request of the edge's own.
     async fn ask(
+        &self,
+        session: &Session,
+        method: &str,
+        params: JsonObject,
+    ) -> Result<JsonObject, Error> {
+        self.ask_on(&*session.channel, &session.inbox, method, params).await
+    }
+
+    /// The same, before there is a session.
+    async fn ask_on(
         &self,
         channel: &dyn Channel,
         inbox: &Inbox,
