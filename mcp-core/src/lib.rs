@@ -52,6 +52,7 @@ mod tasks;
 mod text;
 mod tools;
 mod trace;
+mod unfinished;
 
 #[cfg(feature = "policy")]
 pub use access::PolicyError;
@@ -77,3 +78,4 @@ pub use tasks::*;
 pub use text::{escape_control_chars, excerpt};
 pub use tools::*;
 pub use trace::TraceContext;
+pub use unfinished::*;

@@ -195,3 +195,14 @@ pub enum LogLevel {
     /// The system is unusable.
     Emergency,
 }
+
+impl Cancelled {
+    /// Whether the client gave up waiting, rather than being told to stop.
+    ///
+    /// The protocol has only free text for that. The TypeScript and Python SDKs write "timed out",
+    /// rmcp "timeout", and the Go SDK "deadline exceeded".
+    pub fn is_timeout(&self) -> bool {
+        let reason = self.reason.as_deref().unwrap_or_default().to_lowercase();
+        ["timed out", "timeout", "time-out", "deadline"].iter().any(|words| reason.contains(words))
+    }
+}

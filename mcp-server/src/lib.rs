@@ -76,8 +76,8 @@ pub use self::extensions::subscriptions::ResourceUpdates;
 pub use self::extensions::tasks::Role;
 pub use self::extensions::tools::Tool;
 pub use self::handler::{
-    Args, Attempt, Attempts, Caller, Context, Extract, FromCaller, Handler, IntoResult, Json,
-    Listing, Notifier, Reply, Request, State, ToolError,
+    Args, Attempt, Attempts, Caller, Context, Departure, Extract, FromCaller, Handler, IntoResult,
+    Json, Listing, Notifier, Reply, Request, State, ToolError,
 };
 pub use self::replay::AskError;
 #[cfg(feature = "run")]

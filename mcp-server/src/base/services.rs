@@ -4,6 +4,7 @@ use std::any::Any;
 use std::fmt::Display;
 use std::pin::pin;
 use std::sync::Arc;
+use std::time::Duration;
 
 use mcpbelt_core::{Implementation, RpcError};
 
@@ -15,6 +16,8 @@ pub(crate) struct Services {
     /// The `_meta` of a result that has none of its own, serialized once.
     pub(crate) result_meta: String,
     pub(crate) limits: Limits,
+    /// How long a request without the Tasks extension follows its task. `None` for ever.
+    pub(crate) task_wait: Option<Duration>,
     pub(crate) runtime: Arc<dyn Runtime>,
     pub(crate) sealer: Sealer,
     pub(crate) shutdown: Arc<Shutdown>,

@@ -10,7 +10,7 @@ use mcpbelt_core::{
 };
 use serde::de::DeserializeOwned;
 
-use super::{Outbox, Reply};
+use super::{Outbox, Presence, Reply};
 use crate::base::{Delivery, lock};
 
 /// A request on its way from a transport to a handler.
@@ -30,6 +30,8 @@ pub struct Request {
     /// Where notifications go. `None` if the transport cannot carry them.
     pub(crate) outbox: Option<Arc<Outbox>>,
     pub(crate) delivery: Delivery,
+    /// `None` where the transport has nothing to say of why it is dropped.
+    pub(crate) presence: Option<Arc<Presence>>,
     /// While it is in a layer, what is beneath that.
     pub(crate) beneath: Option<Arc<Answerer>>,
 }
@@ -68,6 +70,7 @@ impl Request {
             outbox: None,
             beneath: None,
             delivery: self.delivery,
+            presence: self.presence.clone(),
         }
     }
 
@@ -130,6 +133,7 @@ impl From<mcpbelt_core::Request> for Request {
             outbox: None,
             beneath: None,
             delivery,
+            presence: None,
         }
     }
 }

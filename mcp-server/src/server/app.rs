@@ -89,6 +89,7 @@ fn services(config: &Config) -> Services {
         info: config.info.clone(),
         result_meta: json!(ResultMeta::new().server_info(config.info.clone())).to_string(),
         limits: config.limits.clone(),
+        task_wait: config.task_wait,
         runtime: config.runtime.clone(),
         sealer: config.sealer.for_new_store(),
         shutdown: config.shutdown.clone(),

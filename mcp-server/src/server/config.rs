@@ -21,6 +21,9 @@ use crate::store::Source;
 use crate::store::changes::Hub;
 use crate::transport::http::HttpSettings;
 
+/// Most hosts give up on a call after 60 seconds.
+const TASK_WAIT: Duration = Duration::from_secs(45);
+
 #[derive(Clone)]
 pub(super) struct Config {
     pub(super) info: Implementation,
@@ -51,6 +54,7 @@ pub(super) struct Config {
     pub(super) is_serverless: bool,
     pub(super) store: Source,
     pub(super) role: Role,
+    pub(super) task_wait: Option<Duration>,
 }
 
 impl Config {
@@ -79,6 +83,7 @@ impl Config {
             is_serverless: false,
             store: Source::default(),
             role: Role::default(),
+            task_wait: Some(TASK_WAIT),
         }
     }
 

@@ -2,11 +2,12 @@
 
 use std::env;
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::Server;
 use crate::base::variables::{
     ALLOWED_ORIGINS, DEPLOYMENT, LAMBDA_API, LEGACY, LISTEN, PUBLIC_URL, ROLE, SECRET, STORE,
-    STREAMING, TRUST_PROXY, Vars, check_spelling, list,
+    STREAMING, TASK_WAIT, TRUST_PROXY, Vars, check_spelling, list,
 };
 use crate::base::{Error, NEEDS_A_STORE};
 use crate::extensions::tasks::Role;
@@ -63,6 +64,14 @@ impl Server {
     #[must_use]
     pub fn role(self, role: Role) -> Self {
         self.edit(|server| server.role = role)
+    }
+
+    /// How long a request of a client without the Tasks extension follows its task, before it says
+    /// that the work is not finished. `None` is for ever. By default 45 seconds, or less where the
+    /// platform ends requests sooner. `MCPBELT_TASK_WAIT`, as `2s` or `forever`.
+    #[must_use]
+    pub fn task_wait(self, wait: impl Into<Option<Duration>>) -> Self {
+        self.edit(|server| server.task_wait = wait.into())
     }
 
     /// The endpoint's URL as clients see it. Its host and origin are accepted, and it is the
@@ -167,6 +176,9 @@ impl Server {
                 }
             });
         }
+        if let Some(wait) = vars.get(TASK_WAIT)? {
+            self = self.task_wait(parse_wait(&wait)?);
+        }
         if let Some(url) = vars.get(PUBLIC_URL)? {
             self = self.public_url(&url)?;
         }
@@ -187,4 +199,15 @@ impl Server {
         }
         self.check_protection().map(|()| self)
     }
+}
+
+fn parse_wait(text: &str) -> Result<Option<Duration>, Error> {
+    if text.eq_ignore_ascii_case("forever") {
+        return Ok(None);
+    }
+    // `humantime` reads `M` as months, and nobody who types `2M` means that.
+    humantime::parse_duration(&text.to_ascii_lowercase()).map(Some).map_err(|_| Error::Setting {
+        name: TASK_WAIT,
+        problem: format!("`{text}` is neither a time with its unit, such as `45s`, nor `forever`"),
+    })
 }

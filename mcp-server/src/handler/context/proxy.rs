@@ -8,13 +8,25 @@ use serde_json::json;
 
 use super::Context;
 use crate::base::digest;
-use crate::handler::{HandlerEnv, Notifier};
+use crate::handler::{Departure, HandlerEnv, Notifier};
 use crate::store::Put;
 
 impl Context {
     /// The way to pass on notifications about this request, if its client takes any.
     pub fn notifier(&self) -> Option<Notifier> {
         self.0.request.notifier()
+    }
+
+    /// How much longer this request may wait for long work, before it should say that this is
+    /// [not finished](mcpbelt_core::TaskTools::unfinished). `None` for as long as the work takes.
+    pub fn task_wait(&self) -> Option<Duration> {
+        self.0.request.task_wait(self.services())
+    }
+
+    /// Why this request was dropped. It means something only once it
+    /// [is cancelled](Self::is_cancelled), or its handler's future is being dropped.
+    pub fn departure(&self) -> Departure {
+        self.0.request.departure().get()
     }
 
     /// Makes a text that the caller can carry, but neither read nor change. It does not expire.

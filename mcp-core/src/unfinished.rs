@@ -1,0 +1,135 @@
+//! "Not finished": how long work reaches a client that lacks the Tasks extension.
+//!
+//! Such a client's request follows the task for a while. If the task outlasts that, the result tells
+//! the model to call one tool that waits some more, or another that cancels.
+
+use serde_json::{Value, json};
+
+use crate::{CallToolResult, JsonObject, ResultMeta, Tool, ToolAnnotations, excerpt};
+
+/// The key in a result's `_meta` that marks it as not finished. Its value, `{"taskId": …}`, is the
+/// argument of both [`TaskTools`].
+pub const UNFINISHED_KEY: &str = "mcpbelt/unfinished";
+
+/// Beside that, `{"wait": …, "cancel": …}` where the two tools do not have their usual names.
+const TOOLS_KEY: &str = "mcpbelt/taskTools";
+
+/// The names of the two tools with which a client that lacks the Tasks extension follows a task.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct TaskTools {
+    /// Usually `wait_for_task`.
+    pub wait: String,
+    /// Usually `cancel_task`.
+    pub cancel: String,
+}
+
+impl Default for TaskTools {
+    fn default() -> Self {
+        Self::beside(|_| false)
+    }
+}
+
+impl TaskTools {
+    /// The usual names, each with `mcpbelt_` in front for as long as another tool has it.
+    pub fn beside(is_taken: impl Fn(&str) -> bool) -> Self {
+        let free = |usual: &str| {
+            let mut name = usual.to_owned();
+            while is_taken(&name) {
+                name.insert_str(0, "mcpbelt_");
+            }
+            name
+        };
+        Self { wait: free("wait_for_task"), cancel: free("cancel_task") }
+    }
+
+    /// The definitions of the tool that waits, and of the one that cancels.
+    pub fn definitions(&self) -> [Tool; 2] {
+        let define = |name: &str, description: &str, hints: ToolAnnotations| {
+            let id = json!({"type": "string", "description": "From the unfinished result."});
+            let schema = JsonObject::from_iter([
+                ("type".into(), "object".into()),
+                ("properties".into(), json!({ "taskId": id })),
+                ("required".into(), json!(["taskId"])),
+            ]);
+            let hints = hints.idempotent_hint(true).open_world_hint(false);
+            Tool::new(name, schema).description(description).annotations(hints)
+        };
+        [
+            define(
+                &self.wait,
+                "Wait for a call that said it is not finished, and get its result.",
+                ToolAnnotations::new().read_only_hint(true),
+            ),
+            define(
+                &self.cancel,
+                "Stop a call that said it is not finished. What it has done stays done.",
+                ToolAnnotations::new().read_only_hint(false).destructive_hint(true),
+            ),
+        ]
+    }
+
+    /// The result for a call that goes on as this task. `progress` is a sentence on how far it is.
+    ///
+    /// It has `isError`, so that no program and no output schema takes it for the call's result.
+    pub fn unfinished(&self, task_id: &str, progress: Option<&str>) -> CallToolResult {
+        let (Self { wait, cancel }, arguments) = (self, json!({ "taskId": task_id }));
+        let progress = progress.map(|sentence| format!(" {sentence}")).unwrap_or_default();
+        let text = format!(
+            "Not finished yet: the work is still running, and nothing has failed.{progress}\n\
+             To get its result, call the tool `{wait}` now with {arguments}, and again for as long \
+             as it says that it is not finished. Do not repeat the original call. To stop the work, \
+             call `{cancel}` with the same arguments."
+        );
+        let mut meta = ResultMeta::new();
+        meta.extra.insert(UNFINISHED_KEY.into(), arguments);
+        if *self != Self::default() {
+            meta.extra.insert(TOOLS_KEY.into(), json!({ "wait": wait, "cancel": cancel }));
+        }
+        CallToolResult::error(text).meta(meta)
+    }
+
+    /// The result of either tool for an id that is wrong, has expired or is another caller's.
+    pub fn not_found(task_id: &str) -> CallToolResult {
+        CallToolResult::error(format!(
+            "Task not found: {}. The id may be mistyped, the task may have expired, or it may \
+             belong to another caller or server.",
+            excerpt(&json!(task_id).to_string(), 100)
+        ))
+    }
+}
+
+/// What a result that is not finished says.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Unfinished {
+    /// The task that the call goes on as.
+    pub task_id: String,
+    /// The tools that follow it.
+    pub tools: TaskTools,
+}
+
+impl Unfinished {
+    /// The arguments of either tool.
+    pub fn arguments(&self) -> JsonObject {
+        JsonObject::from_iter([("taskId".into(), self.task_id.as_str().into())])
+    }
+}
+
+impl CallToolResult {
+    /// How to get the real result, if this one only says that the call is not finished.
+    ///
+    /// A server can name no tool here but those that [`TaskTools::beside`] could have named.
+    pub fn unfinished(&self) -> Option<Unfinished> {
+        let meta = &self.meta.as_ref().filter(|_| self.failed())?.extra;
+        let task_id = meta.get(UNFINISHED_KEY)?["taskId"].as_str()?.to_owned();
+        let names = meta.get(TOOLS_KEY).unwrap_or(&Value::Null);
+        let name = |which: &str, usual: String| match names[which].as_str() {
+            Some(name) if name.trim_start_matches("mcpbelt_") == usual => name.to_owned(),
+            _ => usual,
+        };
+        let TaskTools { wait, cancel } = TaskTools::default();
+        let tools = TaskTools { wait: name("wait", wait), cancel: name("cancel", cancel) };
+        Some(Unfinished { task_id, tools })
+    }
+}
