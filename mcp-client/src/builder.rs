@@ -6,7 +6,7 @@ use futures_util::FutureExt;
 use mcpbelt_core::internal::opaque_debug;
 use mcpbelt_core::{
     ClientCapabilities, ElicitResult, ElicitationCapability, Implementation, JsonObject,
-    RequestMeta,
+    RequestMeta, TASKS_EXTENSION,
 };
 #[expect(deprecated)]
 use mcpbelt_core::{CreateMessageParams, CreateMessageResult, Root};
@@ -126,6 +126,7 @@ impl Builder {
         let url = wire.endpoint().and_then(|endpoint| endpoint.url.as_deref());
         // A layer may change what is asked and what is answered, so its results are not shared.
         let url = url.filter(|_| self.layers.is_empty());
+        let declares_tasks = self.capabilities.has_tasks();
         let modern = Connection {
             cache: ClientCache::new(self.cache.unwrap_or_default(), url),
             wire,
@@ -135,6 +136,8 @@ impl Builder {
             tools: Arc::default(),
             next_id: Arc::new(1.into()),
             layers: None,
+            has_tasks: false,
+            cancellations: Default::default(),
         };
         let mut connection = Arc::new(modern);
         let (server, legacy) = match detect(&connection, self.era).await {
@@ -148,6 +151,9 @@ impl Builder {
         if let Some(legacy) = legacy {
             Arc::make_mut(&mut connection).wire = Arc::new(legacy);
         }
+        let offered = server.capabilities.extensions.as_ref();
+        Arc::make_mut(&mut connection).has_tasks =
+            declares_tasks && offered.is_some_and(|all| all.contains_key(TASKS_EXTENSION));
         if !self.layers.is_empty() {
             let Connection { wire, tools, next_id, layers, .. } = Arc::make_mut(&mut connection);
             let sender =

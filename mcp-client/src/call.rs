@@ -9,17 +9,17 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 use mcpbelt_core::internal::{may_become_task, opaque_debug};
 use mcpbelt_core::{
-    CallToolParams, CallToolResult, GetTaskParams, InputRequest, JsonObject, LogLevel, Method,
-    Notification, Outcome, Progress, RequestMeta, ShapeError, Task, from_object, from_value,
+    CallToolParams, CallToolResult, InputRequest, JsonObject, LogLevel, Method, Notification,
+    Outcome, Progress, RequestMeta, ShapeError, Task, TaskTools, from_object, from_value,
     to_object,
 };
 use serde::de::DeserializeOwned;
 
-use crate::Error;
 use crate::connection::Connection;
 use crate::round::Round;
 use crate::round_loop::{self, MultiRound};
 use crate::wire::parse_headers;
+use crate::{Error, unfinished};
 
 /// A request that is sent when it is awaited, and cancelled when that future is dropped.
 ///
@@ -27,17 +27,29 @@ use crate::wire::parse_headers;
 /// the server makes a task of it, that is followed to its end, through restarts of the server.
 /// Dropping the future then only stops the following: cancel a task through its
 /// [`TaskHandle`](crate::TaskHandle).
+///
+/// Without the Tasks extension, a server may say that a tool's call is not finished. That is
+/// followed in the same way, with its tool `wait_for_task`. But it stays a plain call: dropping it
+/// cancels the work.
 #[must_use = "a call is not sent until it is awaited"]
 pub struct Call<R> {
     pub(crate) round: Round,
     /// Why the request cannot be sent, which is told when the call is awaited.
     invalid: Option<String>,
-    /// The task to follow, where that is all there is to do.
-    pub(crate) task: Option<String>,
+    /// What to do with a task, where that is all there is to do.
+    pub(crate) action: Option<TaskAction>,
+    /// The tools that follow its task, once the server has named them.
+    pub(crate) task_tools: Option<TaskTools>,
     result: PhantomData<fn() -> R>,
 }
 
 opaque_debug!(Call<R>);
+
+/// What a handle does by the Tasks extension or by tools, whichever its server has.
+pub(crate) enum TaskAction {
+    Follow(String),
+    Cancel(String),
+}
 
 impl<R: DeserializeOwned> Call<R> {
     pub(crate) fn new(
@@ -59,18 +71,14 @@ impl<R: DeserializeOwned> Call<R> {
         Self {
             round,
             invalid: invalid.err().map(|why| format!("the arguments cannot be sent: {why}")),
-            task: None,
+            action: None,
+            task_tools: None,
             result: PhantomData,
         }
     }
 
     pub(crate) fn typed<M: Method<Result = R>>(connection: &Arc<Connection>, params: M) -> Self {
         Self::new(connection, M::NAME, to_object(params))
-    }
-
-    pub(crate) fn following(connection: &Arc<Connection>, task: &str) -> Self {
-        let get = Self::new(connection, GetTaskParams::NAME, to_object(GetTaskParams::new(task)));
-        Self { task: Some(task.to_owned()), ..get }
     }
 
     /// Gives each round this long, in place of the client's `silence` and `call_timeout`, and a
@@ -92,6 +100,9 @@ impl<R: DeserializeOwned> Call<R> {
 
     /// Calls `watch` with the call's task when it is made, and whenever it is seen to have changed.
     /// This is the place to save its id.
+    ///
+    /// For a call that is not finished it is called once, with a task that is working and has that
+    /// result's `_meta`.
     pub fn on_task(self, mut watch: impl FnMut(&Task) + Send + 'static) -> Self {
         self.observe(move |notification| {
             if let Notification::Task(task) = notification {
@@ -159,29 +170,35 @@ impl<R: DeserializeOwned> Call<R> {
         self
     }
 
-    /// Sends the request once, and returns the server's questions or its task as they come.
+    /// Sends the request once, and returns the server's questions or its task as they come,
+    /// and a result that is [not finished](CallToolResult::unfinished) as it is.
     ///
     /// To go on, send it again with `input_responses` and `request_state` in its parameters, by
     /// way of [`Client::request`](crate::Client::request).
     pub async fn round(mut self) -> Result<Outcome<R>, Error> {
-        self.next_round().await
+        let result = self.next_round().await?;
+        self.outcome(result)
     }
 
-    async fn next_round(&mut self) -> Result<Outcome<R>, Error> {
+    async fn next_round(&mut self) -> Result<JsonObject, Error> {
         if let Some(invalid) = &self.invalid {
             return Err(Error::Invalid(invalid.clone()));
         }
-        let mut result = if self.round.method == CallToolParams::NAME {
-            self.round.call_tool().await?
+        if self.round.method == CallToolParams::NAME {
+            self.round.call_tool().await
         } else {
-            self.round.send().await?
-        };
-        if self.task.is_some() {
+            self.round.send().await
+        }
+    }
+
+    fn outcome(&self, mut result: JsonObject) -> Result<Outcome<R>, Error> {
+        let is_poll = matches!(self.action, Some(TaskAction::Follow(_)));
+        if is_poll {
             result = self.round.complete(result)?;
             result.insert("resultType".into(), "task".into());
         }
         match self.read(result)? {
-            Outcome::Task(_) if self.task.is_none() && !may_become_task(&self.round.method) => {
+            Outcome::Task(_) if !is_poll && !may_become_task(&self.round.method) => {
                 Err(Error::protocol(format_args!("`{}` cannot become a task", self.round.method)))
             }
             outcome => Ok(outcome),
@@ -199,21 +216,44 @@ impl<R: DeserializeOwned> Call<R> {
 
     /// What few calls need is boxed, here and below, so that the future of every call stays small.
     async fn finish(mut self) -> Result<R, Error> {
-        let result = match self.task.take() {
-            Some(id) => Box::pin(self.round.follow(&id, None)).await?,
+        let result = match self.action.take() {
+            Some(action) => Box::pin(self.act(action)).await?,
             None => match self.run_rounds().await? {
                 ControlFlow::Break(result) => return Ok(result),
-                ControlFlow::Continue(task) => {
-                    let result =
-                        Box::pin(self.round.follow(&task.task_id.clone(), Some(task))).await?;
-                    self.round.check_task_output(&result).await?;
-                    result
-                }
+                ControlFlow::Continue(task) => Box::pin(self.follow(task)).await?,
             },
         };
         match self.read(result)? {
             Outcome::Complete(result) => Ok(result),
             _ => Err(Error::protocol("the result of a task is not complete")),
+        }
+    }
+
+    async fn follow(&mut self, task: Task) -> Result<JsonObject, Error> {
+        let id = task.task_id.clone();
+        let result = match &self.task_tools {
+            Some(tools) => self.round.follow_unfinished(&id, tools).await?,
+            None => self.round.follow(&id, Some(task)).await?,
+        };
+        self.round.check_task_output(&result).await.map(|()| result)
+    }
+
+    async fn act(&mut self, action: TaskAction) -> Result<JsonObject, Error> {
+        let round = &mut self.round;
+        if self.task_tools.is_none() && !round.connection.has_tasks {
+            // If there is no list, the extension's own request says what is wrong.
+            let listed = unfinished::listed_tools(&round.connection, round.timeout).await;
+            self.task_tools = listed.unwrap_or_default();
+        }
+        match (action, &self.task_tools) {
+            (TaskAction::Follow(id), None) => round.follow(&id, None).await,
+            (TaskAction::Follow(id), Some(tools)) => {
+                round.wait_through_tool(&id, tools).await.map_err(|error| error.about(&id))
+            }
+            (TaskAction::Cancel(_), None) => round.send().await,
+            (TaskAction::Cancel(id), Some(tools)) => {
+                round.cancel_through_tool(&id, tools).await.map(|()| JsonObject::new())
+            }
         }
     }
 
@@ -236,7 +276,14 @@ impl<R: DeserializeOwned> MultiRound for Call<R> {
     }
 
     async fn send(&mut self) -> Result<Outcome<R>, Error> {
-        self.next_round().await
+        let result = self.next_round().await?;
+        if self.round.method == CallToolParams::NAME
+            && let Some((unfinished, task)) = unfinished::task_of(&result)
+        {
+            self.task_tools = Some(unfinished.tools);
+            return Ok(Outcome::Task(Box::new(task)));
+        }
+        self.outcome(result)
     }
 
     async fn answer(

@@ -68,7 +68,8 @@ impl Client {
 
     /// Calls a tool. `arguments` is anything that serializes as an object, or `()`.
     ///
-    /// If the server makes a task of it, the call follows that; see [`Call::detach`] for not to.
+    /// If the server makes a task of it, or says that it is not finished, the call follows that;
+    /// see [`Call::detach`] for not to.
     /// A failure that the tool itself reports is `Ok`, with [`failed`](CallToolResult::failed) true.
     pub fn call_tool(&self, name: &str, arguments: impl Serialize) -> Call<CallToolResult> {
         let params = to_object(arguments).map(|arguments| {
@@ -117,6 +118,7 @@ impl Client {
     /// Ends a child process, a connection or a legacy session, and waits for that. Dropping the last
     /// clone ends it without waiting.
     pub async fn close(self) {
+        self.connection.cancellations.sent().await;
         self.connection.wire.close().await;
     }
 }

@@ -9,6 +9,7 @@ use mcpbelt_core::{InputRequest, JsonObject, RequestMeta};
 
 use crate::answers::{Handlers, check_declared};
 use crate::cache::ClientCache;
+use crate::cancel::PendingCancellations;
 use crate::known_tools::KnownTools;
 use crate::layer::Next;
 use crate::wire::Wire;
@@ -26,6 +27,9 @@ pub(crate) struct Connection {
     pub(crate) next_id: Arc<AtomicU64>,
     /// The user's layers around the wire, if there are any.
     pub(crate) layers: Option<Next>,
+    /// Whether both sides have the Tasks extension.
+    pub(crate) has_tasks: bool,
+    pub(crate) cancellations: PendingCancellations,
 }
 
 impl Connection {

@@ -2,17 +2,17 @@
 
 use std::time::Duration;
 
-use backon::{BackoffBuilder, ExponentialBuilder, RetryableWithContext};
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use http::HeaderMap;
 use mcpbelt_core::{
     ErrorCode, GetTaskParams, JsonObject, Method, Notification, Task, TaskStatus, from_object,
     to_object,
 };
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep};
 
-use crate::Error;
 use crate::follower::{Follower, PollTask, poll_interval, progress_of};
-use crate::round::Round;
+use crate::round::{Observer, Round};
+use crate::{Error, Limits};
 
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 const MAX_RETRY: Duration = Duration::from_secs(2);
@@ -24,12 +24,7 @@ impl Round {
         id: &str,
         seen: Option<Task>,
     ) -> Result<JsonObject, Error> {
-        let task = self.poll_to_end(id, seen).await.map_err(|cause| match cause {
-            FollowError::Gone(error) => error,
-            FollowError::Unfinished(cause) => {
-                Error::Unfinished { task: id.into(), cause: Box::new(cause) }
-            }
-        })?;
+        let task = self.poll_to_end(id, seen).await.map_err(|error| error.about(id))?;
         match (task.status, task.result, task.error) {
             (TaskStatus::Completed, Some(result), _) => Ok(result),
             (TaskStatus::Failed, _, Some(error)) => Err(Error::rpc(error)),
@@ -69,34 +64,18 @@ impl Round {
         last: Option<&Task>,
     ) -> Result<JsonObject, Error> {
         let params = to_object(params).map_err(|error| Error::Invalid(error.to_string()))?;
-        let mut round = Round::new(&self.connection, M::NAME, params);
-        (round.meta, round.headers) = (self.meta.clone(), self.headers.clone());
-        round.timeout = self.timeout;
+        let mut round = self.related(M::NAME, params);
         // A server in trouble is asked no more often than it wished to be when well.
         let min_pause = last.map(poll_interval).unwrap_or_default();
-        let pauses = ExponentialBuilder::new()
-            .with_min_delay(FIRST_RETRY)
-            .with_max_delay(MAX_RETRY)
-            .without_max_times()
-            .build()
-            .map(move |pause| pause.max(min_pause));
-        let (start, max_outage) = (Instant::now(), self.connection.limits.outage);
-        let may_retry = |error: &Error| {
-            (error.is_transient() || is_older_replica(error, last)) && start.elapsed() < max_outage
-        };
-        let mut on_outage = self.on_outage.as_mut();
-        let report_once = |error: &Error, _| {
-            if let Some(report) = on_outage.take() {
-                report(error);
+        let mut outage = Outage::new(&self.connection.limits, min_pause);
+        loop {
+            match round.exchange(&HeaderMap::new()).await {
+                Err(error) if error.is_transient() || is_older_replica(&error, last) => {
+                    sleep(outage.pause_after(error, &mut self.on_outage)?).await;
+                }
+                outcome => return round.complete(outcome?),
             }
-        };
-        let send = |mut round: Round| async move {
-            let outcome = round.exchange(&HeaderMap::new()).await;
-            (round, outcome)
-        };
-        let (round, outcome) =
-            send.retry(pauses).context(round).when(may_retry).notify(report_once).await;
-        round.complete(outcome?)
+        }
     }
 
     /// Tells the call's observers. A task sends no notifications, so these stand in for them.
@@ -126,11 +105,58 @@ impl PollTask for Round {
     }
 }
 
+/// A run of passing failures, which is ridden out for as long as the limit `outage` allows.
+pub(crate) struct Outage {
+    began: Instant,
+    limit: Duration,
+    pauses: ExponentialBackoff,
+    min_pause: Duration,
+    is_reported: bool,
+}
+
+impl Outage {
+    pub(crate) fn new(limits: &Limits, min_pause: Duration) -> Self {
+        let pauses = ExponentialBuilder::new()
+            .with_min_delay(FIRST_RETRY)
+            .with_max_delay(MAX_RETRY)
+            .without_max_times()
+            .build();
+        Self { began: Instant::now(), limit: limits.outage, pauses, min_pause, is_reported: false }
+    }
+
+    /// The pause before the next try, or `error` if there is to be none. The first is reported.
+    pub(crate) fn pause_after(
+        &mut self,
+        error: Error,
+        report: &mut Option<Observer<Error>>,
+    ) -> Result<Duration, Error> {
+        if self.began.elapsed() >= self.limit {
+            return Err(error);
+        }
+        if let (Some(report), false) = (report, self.is_reported) {
+            report(&error);
+        }
+        self.is_reported = true;
+        Ok(self.pauses.next().unwrap_or(MAX_RETRY).max(self.min_pause))
+    }
+}
+
 /// Why a task was not followed to its end.
 pub(crate) enum FollowError {
-    /// The server has no such task.
+    /// The server has no such task, or it has failed.
     Gone(Error),
     Unfinished(Error),
+}
+
+impl FollowError {
+    pub(crate) fn about(self, task: &str) -> Error {
+        match self {
+            Self::Gone(error) => error,
+            Self::Unfinished(cause) => {
+                Error::Unfinished { task: task.into(), cause: Box::new(cause) }
+            }
+        }
+    }
 }
 
 impl From<Error> for FollowError {

@@ -7,7 +7,7 @@ use mcpbelt_core::{InputRequest, JsonObject, Progress, Task, UpdateTaskParams};
 use serde::{Deserialize, Serialize};
 
 /// For a server that suggests no interval, and the least that one may suggest.
-const DEFAULT_POLL: Duration = Duration::from_secs(1);
+pub(crate) const DEFAULT_POLL: Duration = Duration::from_secs(1);
 const MIN_POLL: Duration = Duration::from_millis(20);
 
 /// A way to read a task from its server.

@@ -47,6 +47,7 @@ mod background;
 mod builder;
 mod cache;
 mod call;
+mod cancel;
 #[cfg(feature = "http")]
 pub mod cards;
 #[cfg(feature = "toolbox")]
@@ -86,6 +87,7 @@ mod tasks;
 pub mod toolbox;
 mod tools;
 mod transport;
+mod unfinished;
 mod wire;
 
 /// The protocol's wire types.
@@ -99,6 +101,7 @@ pub use self::answers::Question;
 pub use self::builder::Builder;
 pub use self::cache::Cache;
 pub use self::call::Call;
+pub use self::cancel::drop_as_timeout;
 pub use self::client::Client;
 pub use self::detect::Era;
 pub use self::error::{BoxError, Error};

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use futures_util::StreamExt;
+use futures_util::{StreamExt, stream};
 use http::HeaderMap;
 use mcpbelt_core::internal::trace::{self, Ending, Operation, RequestSpan};
 use mcpbelt_core::{
@@ -13,11 +13,11 @@ use mcpbelt_core::{
 };
 use serde_json::json;
 
-use crate::Error;
 use crate::connection::Connection;
 use crate::wire::{Incoming, is_complete};
+use crate::{Error, cancel};
 
-type Observer<T> = Box<dyn FnMut(&T) + Send>;
+pub(crate) type Observer<T> = Box<dyn FnMut(&T) + Send>;
 
 pub(crate) struct Round {
     pub(crate) connection: Arc<Connection>,
@@ -27,6 +27,10 @@ pub(crate) struct Round {
     pub(crate) headers: HeaderMap,
     pub(crate) timeout: Option<Duration>,
     pub(crate) wants_progress: bool,
+    /// The furthest that it has been said to have got.
+    pub(crate) progress: Option<f64>,
+    /// Each request that follows a task begins by saying again where that stands.
+    pub(crate) progress_must_grow: bool,
     pub(crate) observers: Vec<Observer<Notification>>,
     pub(crate) on_outage: Option<Observer<Error>>,
     pub(crate) fresh: bool,
@@ -43,10 +47,18 @@ impl Round {
             timeout: None,
             // Progress keeps a long tool from timing out, whether or not anyone watches it.
             wants_progress: method == CallToolParams::NAME,
+            progress: None,
+            progress_must_grow: false,
             observers: Vec::new(),
             on_outage: None,
             fresh: false,
         }
+    }
+
+    /// Another request on behalf of this one, with its `_meta`, its headers and its time limit.
+    pub(crate) fn related(&self, method: &str, params: JsonObject) -> Self {
+        let (meta, headers) = (self.meta.clone(), self.headers.clone());
+        Self { meta, headers, timeout: self.timeout, ..Self::new(&self.connection, method, params) }
     }
 
     pub(crate) async fn send(&mut self) -> Result<JsonObject, Error> {
@@ -145,6 +157,13 @@ impl Round {
     }
 
     pub(crate) fn notify(&mut self, notification: &Notification) {
+        if let Notification::Progress(report) = notification {
+            if self.progress.is_none_or(|furthest| report.progress > furthest) {
+                self.progress = Some(report.progress);
+            } else if self.progress_must_grow {
+                return;
+            }
+        }
         self.observers.iter_mut().for_each(|observer| observer(notification));
     }
 
@@ -172,7 +191,10 @@ impl Round {
         let after = self.timeout.unwrap_or(self.connection.limits.silence);
         match self.connection.within(after, incoming.next()).await {
             Some(message) => message.unwrap_or_else(|| Err(Error::stream_ended(&self.method))),
-            None => Err(self.connection.wire.timed_out(&self.method, after)),
+            None => {
+                cancel::as_timeout(|| *incoming = stream::empty().boxed());
+                Err(self.connection.wire.timed_out(&self.method, after))
+            }
         }
     }
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use tokio::time::{Instant, timeout};
 
 use crate::wire::Wire;
-use crate::{Limits, lock};
+use crate::{Limits, cancel, lock};
 
 const NOTICEABLE: Duration = Duration::from_millis(10);
 
@@ -58,14 +58,15 @@ pub(crate) async fn within<T>(
     limit: Duration,
     work: impl Future<Output = T>,
 ) -> Option<T> {
-    let (mut work, mut left, start) = (pin!(work), limit, wire.user_wait_time());
+    let (mut work, mut left, start) = (pin!(Some(work)), limit, wire.user_wait_time());
     loop {
         let before = wire.user_wait_time();
-        if let Ok(output) = timeout(left, &mut work).await {
+        if let Ok(output) = timeout(left, work.as_mut().as_pin_mut()?).await {
             return Some(output);
         }
         left = wire.user_wait_time() - before;
         if left < NOTICEABLE || before - start > limits.parked {
+            cancel::as_timeout(|| work.set(None));
             return None;
         }
     }

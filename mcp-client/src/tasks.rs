@@ -3,24 +3,32 @@
 use std::fmt;
 use std::ops::ControlFlow;
 use std::sync::Arc;
+use std::time::Duration;
 
 use http::HeaderMap;
 use mcpbelt_core::{
     CallToolResult, CancelTaskParams, EmptyResult, GetTaskParams, JsonObject, Method, Task,
-    UpdateTaskParams, to_object,
+    TaskTools, UpdateTaskParams, to_object,
 };
+use serde::de::DeserializeOwned;
 
+use crate::call::TaskAction;
 use crate::connection::Connection;
 use crate::{Call, Client, Error};
 
 /// A task on a server. Its [`id`](Self::id) is all there is to it: save that, and
 /// [`Client::task`] gives any process of the same caller the handle again.
+///
+/// Without the Tasks extension, [`wait`](Self::wait) and [`cancel`](Self::cancel) call the server's
+/// tools `wait_for_task` and `cancel_task`.
 #[derive(Clone)]
 pub struct TaskHandle {
     connection: Arc<Connection>,
     id: String,
     /// Those of the call that made the task, which may say whose it is.
     headers: HeaderMap,
+    /// Those that the server named, if it said that the call is not finished.
+    tools: Option<TaskTools>,
 }
 
 /// What came of [`Call::detach`].
@@ -35,27 +43,35 @@ pub enum Detached {
 impl Client {
     /// A handle on the task with this id. Nothing is sent yet.
     pub fn task(&self, id: impl Into<String>) -> TaskHandle {
-        TaskHandle::new(&self.connection, id.into(), HeaderMap::new())
+        let (connection, headers) = (self.connection.clone(), HeaderMap::new());
+        TaskHandle { connection, id: id.into(), headers, tools: None }
     }
 }
 
 impl Call<CallToolResult> {
     /// Calls the tool and answers its questions, but returns as soon as it has become a task.
     pub async fn detach(mut self) -> Result<Detached, Error> {
-        let id = match self.task.take() {
-            Some(id) => id,
+        if !self.round.connection.has_tasks {
+            self.round.meta.set_task_wait(Duration::ZERO);
+        }
+        let id = match self.action.take() {
+            Some(TaskAction::Follow(id) | TaskAction::Cancel(id)) => id,
             None => match self.run_rounds().await? {
                 ControlFlow::Break(result) => return Ok(Detached::Finished(Box::new(result))),
                 ControlFlow::Continue(task) => task.task_id,
             },
         };
-        Ok(Detached::Task(TaskHandle::new(&self.round.connection, id, self.round.headers.clone())))
+        let (connection, headers) = (self.round.connection, self.round.headers);
+        Ok(Detached::Task(TaskHandle { connection, id, headers, tools: self.task_tools }))
     }
 }
 
 impl TaskHandle {
-    fn new(connection: &Arc<Connection>, id: String, headers: HeaderMap) -> Self {
-        Self { connection: connection.clone(), id, headers }
+    /// `params` are those of the Tasks extension's request for it.
+    fn act<M: Method, R: DeserializeOwned>(&self, action: TaskAction, params: M) -> Call<R> {
+        let mut call = Call::new(&self.connection, M::NAME, to_object(params));
+        (call.action, call.task_tools) = (Some(action), self.tools.clone());
+        call.with_headers(&self.headers)
     }
 
     /// The task's id. Where the server has no sign-in, whoever knows it can read the task.
@@ -68,9 +84,10 @@ impl TaskHandle {
         Call::typed(&self.connection, GetTaskParams::new(&self.id)).with_headers(&self.headers)
     }
 
-    /// Follows the task to its result, as the call that made it would have.
+    /// Follows the task to its result, as the call that made it would have. Dropping this leaves the
+    /// task running.
     pub fn wait(&self) -> Call<CallToolResult> {
-        Call::following(&self.connection, &self.id).with_headers(&self.headers)
+        self.act(TaskAction::Follow(self.id.clone()), GetTaskParams::new(&self.id))
     }
 
     /// Answers the open question `key`, with an `ElicitResult` or whatever else it asks for.
@@ -84,7 +101,7 @@ impl TaskHandle {
 
     /// Asks the server to stop the task. One that has ended stays as it is.
     pub fn cancel(&self) -> Call<EmptyResult> {
-        Call::typed(&self.connection, CancelTaskParams::new(&self.id)).with_headers(&self.headers)
+        self.act(TaskAction::Cancel(self.id.clone()), CancelTaskParams::new(&self.id))
     }
 }
 

@@ -3,9 +3,11 @@
 //! Such a client's request follows the task for a while. If the task outlasts that, the result tells
 //! the model to call one tool that waits some more, or another that cancels.
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
 
-use crate::{CallToolResult, JsonObject, ResultMeta, Tool, ToolAnnotations, excerpt};
+use crate::{CallToolResult, JsonObject, RequestMeta, ResultMeta, Tool, ToolAnnotations, excerpt};
 
 /// The key in a result's `_meta` that marks it as not finished. Its value, `{"taskId": …}`, is the
 /// argument of both [`TaskTools`].
@@ -13,6 +15,23 @@ pub const UNFINISHED_KEY: &str = "mcpbelt/unfinished";
 
 /// Beside that, `{"wait": …, "cancel": …}` where the two tools do not have their usual names.
 const TOOLS_KEY: &str = "mcpbelt/taskTools";
+
+/// The key in a request's `_meta` for the most milliseconds that it wants to follow a task.
+const WAIT_KEY: &str = "mcpbelt/taskWaitMs";
+
+impl RequestMeta {
+    /// Asks to be told "not finished" after this long at the latest, where the server would wait longer.
+    pub fn set_task_wait(&mut self, wait: Duration) {
+        let millis = u32::try_from(wait.as_millis()).unwrap_or(u32::MAX);
+        self.extra.insert(WAIT_KEY.into(), millis.into());
+    }
+
+    /// What [`set_task_wait`](Self::set_task_wait) has asked for.
+    pub fn task_wait(&self) -> Option<Duration> {
+        let millis = self.extra.get(WAIT_KEY)?.as_u64()?;
+        Some(Duration::from_millis(millis.min(u32::MAX.into())))
+    }
+}
 
 /// The names of the two tools with which a client that lacks the Tasks extension follows a task.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -41,6 +60,23 @@ impl TaskTools {
             name
         };
         Self { wait: free("wait_for_task"), cancel: free("cancel_task") }
+    }
+
+    /// Whether a listed tool is one of the two. Its name does not tell, since any server might use it.
+    pub fn is_one(tool: &Tool) -> bool {
+        let name = tool.name.trim_start_matches("mcpbelt_");
+        let is_it = |usual: &Tool| name == usual.name && tool.description == usual.description;
+        name.ends_with("_task") && Self::default().definitions().iter().any(is_it)
+    }
+
+    /// The two among a server's tools, if it has them.
+    pub fn among(tools: &[Tool]) -> Option<Self> {
+        let find = |usual: String| {
+            let is_it = |tool: &&Tool| tool.name.ends_with(&usual) && Self::is_one(tool);
+            Some(tools.iter().find(is_it)?.name.clone())
+        };
+        let Self { wait, cancel } = Self::default();
+        Some(Self { wait: find(wait)?, cancel: find(cancel)? })
     }
 
     /// The definitions of the tool that waits, and of the one that cancels.

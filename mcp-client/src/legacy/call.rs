@@ -15,6 +15,7 @@ use mcpbelt_core::{
 use serde_json::{Value, json};
 
 use super::inbox::{QUESTION, Registration};
+use super::tasks::{RELATED_TASK, RunningTask};
 use super::{Legacy, Session, result};
 use crate::ids::random_id;
 use crate::wire::{Incoming, Listener};
@@ -32,6 +33,10 @@ struct OpenRequest {
     questions: u32,
     /// The server's id for the question that is out.
     unanswered: Option<RequestId>,
+    /// Set while it waits for the server to make a task of it: the edge, and the call's headers.
+    expects_task: Option<(Legacy, HeaderMap)>,
+    /// The id of that task.
+    task: Option<String>,
 }
 
 enum Step {
@@ -81,7 +86,18 @@ impl Legacy {
         let (open, first) = self
             .in_session(|session| async move {
                 edge.lower_level(&session, level).await;
-                let mut open = OpenRequest::new(session, request, headers, level);
+                let as_task = session.has_tasks
+                    && request.method == "tools/call"
+                    && edge.requires_task(&session, request).await;
+                let mut open = if as_task {
+                    let mut request = request.clone();
+                    request.params.insert("task".into(), json!({}));
+                    let mut open = OpenRequest::new(session, &request, headers, level);
+                    open.expects_task = Some((edge.clone(), headers.clone()));
+                    open
+                } else {
+                    OpenRequest::new(session, request, headers, level)
+                };
                 match open.next().await {
                     Err(error) if super::http::is_session_expired(&error) => Err(error),
                     first => Ok((open, first)),
@@ -117,7 +133,12 @@ impl Legacy {
                 Ok(Step::Notification(it)) => {
                     return Some((Ok(Message::Notification(it)), Some((edge, open, None))));
                 }
-                Ok(Step::Result(complete)) => Ok(complete),
+                Ok(Step::Result(mut complete)) => {
+                    if open.registration.method == "tools/list" {
+                        edge.take_task_support(&mut complete);
+                    }
+                    Ok(complete)
+                }
                 Ok(Step::Question(question)) => {
                     let questions = [(key(open.questions), question)].into();
                     let method = open.registration.method.clone();
@@ -205,7 +226,18 @@ impl OpenRequest {
         let registration = session.inbox.register(request, level.is_some());
         let incoming = session.channel.send(request, headers);
         let (id, may_ask) = (request.id.clone(), may_require_input(&request.method));
-        Self { session, id, incoming, registration, may_ask, level, questions: 0, unanswered: None }
+        Self {
+            session,
+            id,
+            incoming,
+            registration,
+            may_ask,
+            level,
+            questions: 0,
+            unanswered: None,
+            expects_task: None,
+            task: None,
+        }
     }
 
     #[expect(deprecated, reason = "logging is deprecated, but has to work")]
@@ -220,7 +252,24 @@ impl OpenRequest {
             };
             let inbox = &self.session.inbox;
             match message {
-                Message::Response(it) => return it.result.map(Step::Result).map_err(Error::rpc),
+                Message::Response(response) => {
+                    let mut result = response.result.map_err(Error::rpc)?;
+                    let Some((edge, headers)) = self.expects_task.take() else {
+                        return Ok(Step::Result(result));
+                    };
+                    let Some(Value::Object(created)) = result.remove("task") else {
+                        return Ok(Step::Result(result));
+                    };
+                    let task = RunningTask::new(edge, self.session.clone(), headers, created)?;
+                    self.registration.set_task(task.id());
+                    (self.task, self.incoming) = (Some(task.id().to_owned()), task.messages());
+                }
+                // It keeps the call from timing out.
+                Message::Notification(status @ Notification::Other { .. })
+                    if self.task.is_some() =>
+                {
+                    return Ok(Step::Notification(status));
+                }
                 Message::Notification(Notification::Log(log)) => {
                     if self.level.is_some_and(|least| log.level >= least) {
                         return Ok(Step::Notification(Notification::Log(log)));
@@ -243,9 +292,14 @@ impl OpenRequest {
     }
 
     async fn answer(&mut self, mut answers: Value) -> Result<(), Error> {
-        let Value::Object(answer) = answers[key(self.questions)].take() else {
+        let Value::Object(mut answer) = answers[key(self.questions)].take() else {
             return Err(Error::Invalid(format!("`{}` has no answer", key(self.questions))));
         };
+        if let Some(id) = &self.task
+            && let Value::Object(meta) = answer.entry("_meta").or_insert_with(|| json!({}))
+        {
+            meta.insert(RELATED_TASK.into(), json!({ "taskId": id }));
+        }
         let answer = Response { id: self.unanswered.take(), result: Ok(answer) };
         self.registration.set_parked(false);
         match self.session.channel.notify(&Message::Response(answer)).await {

@@ -12,15 +12,14 @@ use futures_util::{StreamExt, TryFutureExt, stream};
 use http::{HeaderMap, HeaderValue, Method, StatusCode};
 use mcpbelt_core::Revision;
 use mcpbelt_core::internal::legacy::InitializeParams;
-use mcpbelt_core::{
-    Cancelled, ErrorCode, Message, Method as _, Notification, Request, RequestId, headers,
-};
+use mcpbelt_core::{ErrorCode, Message, Method as _, Request, RequestId, headers};
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
+use crate::cancel::{self, PendingCancellations};
 use crate::wire::events::{self, Events, Reply};
 use crate::wire::{Channel, Endpoint, Incoming, Listener, encode, is_cancellable, parse_all};
-use crate::{AbortOnDrop, Error, background, lock};
+use crate::{AbortOnDrop, Error, lock};
 
 /// The pause before a stream is opened again, unless the server names one.
 const DEFAULT_RETRY: Duration = Duration::from_secs(1);
@@ -30,7 +29,7 @@ const MAX_RETRY: Duration = Duration::from_secs(30);
 /// How often in a row a call's stream may fail to be resumed.
 const MAX_RESUMPTIONS: u32 = 3;
 
-/// How long a cancellation, or the end of the session, may take.
+/// How long the end of the session may take.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
 
 struct Streamable {
@@ -45,13 +44,12 @@ struct HttpSession {
     /// The session's id and revision.
     headers: Mutex<HeaderMap>,
     is_closed: AtomicBool,
-    /// Has a receiver for each cancellation that is on its way.
-    cancelling: watch::Sender<()>,
+    cancellations: PendingCancellations,
 }
 
 pub(super) fn open(endpoint: Endpoint, listener: Arc<dyn Listener>) -> Arc<dyn Channel> {
-    let (headers, is_closed, cancelling) = Default::default();
-    let session = Arc::new(HttpSession { endpoint, listener, headers, is_closed, cancelling });
+    let (headers, is_closed, cancellations) = Default::default();
+    let session = Arc::new(HttpSession { endpoint, listener, headers, is_closed, cancellations });
     Arc::new(Streamable { session, stream: OnceLock::new() })
 }
 
@@ -95,7 +93,7 @@ impl HttpSession {
 
     async fn close(&self) {
         let has_session = lock(&self.headers).contains_key(headers::SESSION_ID);
-        let _ = timeout(CLOSE_TIMEOUT, self.cancelling.closed()).await;
+        self.cancellations.sent().await;
         let was_over = self.is_closed.swap(true, Ordering::Relaxed);
         self.listener.on_interrupted();
         if has_session && !was_over {
@@ -238,9 +236,7 @@ impl SentRequest {
                     sleep(self.position.pause()).await;
                     match self.position.resume(&self.session).await {
                         Ok(events) => (self.events, failures) = (events, 0),
-                        Err(Error::Unreachable(_) | Error::Connection(_))
-                            if failures < MAX_RESUMPTIONS =>
-                        {
+                        Err(error) if error.is_transient() && failures < MAX_RESUMPTIONS => {
                             (self.events, failures) = (stream::empty().boxed(), failures + 1);
                         }
                         // Never as a refusal, which would say that the request has not run.
@@ -259,13 +255,9 @@ impl SentRequest {
 impl Drop for SentRequest {
     fn drop(&mut self) {
         if self.must_cancel {
-            let (session, delays_close) =
-                (self.session.clone(), self.session.cancelling.subscribe());
-            let cancelled = encode(&Notification::Cancelled(Cancelled::new(self.id.clone())));
-            crate::spawn(async move {
-                let _ = timeout(CLOSE_TIMEOUT, background::run(session.notify(cancelled))).await;
-                drop(delays_close);
-            });
+            let (session, cancelled) =
+                (self.session.clone(), encode(&cancel::notification(self.id.clone())));
+            self.session.cancellations.spawn(async move { session.notify(cancelled).await });
         }
     }
 }

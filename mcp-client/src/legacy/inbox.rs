@@ -14,6 +14,7 @@ use serde_json::json;
 use tokio::sync::{Semaphore, broadcast, mpsc};
 
 use super::Shared;
+use super::tasks::RELATED_TASK;
 use crate::answers::{Handlers, check_declared};
 use crate::lock;
 use crate::stopwatch::{Stopwatch, TimerGuard};
@@ -46,6 +47,8 @@ struct PendingCall {
     is_parked: bool,
     wants_logs: bool,
     begun: Instant,
+    /// The task that it goes on as, which its questions name.
+    task: Option<String>,
     /// Set while it has a question that may be another call's, which must not time out meanwhile.
     timing: Option<TimerGuard>,
 }
@@ -93,7 +96,15 @@ impl Inbox {
         let (sender, messages) = mpsc::channel(self.capacity + 1);
         let may_ask = may_require_input(&method);
         let (is_parked, begun, timing) = (false, Instant::now(), None);
-        let call = PendingCall { messages: sender, may_ask, is_parked, wants_logs, begun, timing };
+        let call = PendingCall {
+            messages: sender,
+            may_ask,
+            is_parked,
+            wants_logs,
+            begun,
+            task: None,
+            timing,
+        };
         lock(&self.calls).insert(id.clone(), call);
         self.release_held();
         Registration {
@@ -118,8 +129,12 @@ impl Inbox {
             return self.answer_outside_call(request);
         }
         let (mut calls, one_caller) = (lock(&self.calls), self.handlers.one_caller);
-        let is_guess = calls.values().filter(|call| call.may_ask).nth(1).is_some();
-        let mut askers = calls.values_mut().filter(|call| call.may_ask);
+        let task = request.meta.extra.get(RELATED_TASK).and_then(|it| it["taskId"].as_str());
+        let task = task.filter(|id| calls.values().any(|call| call.task.as_deref() == Some(id)));
+        let may_be_asker =
+            |call: &PendingCall| call.may_ask && (task.is_none() || call.task.as_deref() == task);
+        let is_guess = calls.values().filter(|call| may_be_asker(call)).nth(1).is_some();
+        let mut askers = calls.values_mut().filter(|call| may_be_asker(call));
         let call = if one_caller {
             askers.filter(|call| !call.is_parked).min_by_key(|call| call.asker_rank())
         } else {
@@ -242,6 +257,12 @@ impl Listener for Inbox {
 }
 
 impl Registration {
+    pub(super) fn set_task(&self, id: &str) {
+        if let Some(call) = lock(&self.inbox.calls).get_mut(&self.id) {
+            call.task = Some(id.into());
+        }
+    }
+
     pub(super) fn set_parked(&self, is_parked: bool) {
         if let Some(call) = lock(&self.inbox.calls).get_mut(&self.id) {
             call.is_parked = is_parked;

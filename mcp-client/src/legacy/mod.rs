@@ -9,12 +9,14 @@ mod changes;
 mod http;
 mod inbox;
 mod sse;
+mod tasks;
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use ::http::HeaderMap;
 use futures_util::future::BoxFuture;
 use futures_util::{StreamExt, TryFutureExt, stream};
 use inbox::Inbox;
@@ -23,12 +25,14 @@ use mcpbelt_core::internal::legacy::{
     INITIALIZED, InitializeParams, InitializeResult, forget_tasks,
 };
 use mcpbelt_core::{
-    DiscoverParams, DiscoverResult, JsonObject, ListenParams, LogLevel, Message, Method,
-    Notification, Request, RequestId, Response, ResultMeta, excerpt, from_object, to_object,
+    DiscoverParams, DiscoverResult, GetTaskParams, JsonObject, ListenParams, LogLevel, Message,
+    Method, Notification, Request, RequestId, Response, ResultMeta, excerpt, from_object,
+    to_object,
 };
 use tokio::time::timeout;
 
 use crate::answers::Handlers;
+use crate::cancel::PendingCancellations;
 use crate::connection::Connection;
 use crate::stopwatch::{Stopwatch, within};
 use crate::wire::{Carrier, Channel, Endpoint, Incoming, Listener, Wire};
@@ -52,12 +56,17 @@ struct Shared {
     /// The calls that wait for an answer, by their `requestState`.
     parked: Mutex<HashMap<String, call::Parked>>,
     user_wait: Arc<Stopwatch>,
+    /// For each tool that has been listed, whether it has to be called as a task.
+    requires_task: Mutex<HashMap<String, bool>>,
+    cancellations: PendingCancellations,
 }
 
 struct Session {
     channel: Arc<dyn Channel>,
     inbox: Arc<Inbox>,
     server: DiscoverResult,
+    /// Whether the server has the tasks of 2025-11-25 for calls of tools.
+    has_tasks: bool,
     /// The most talkative level that any call has asked for.
     level: tokio::sync::Mutex<Option<LogLevel>>,
     /// How many subscriptions name each resource.
@@ -83,6 +92,8 @@ impl Legacy {
             session: None.into(),
             parked: Mutex::default(),
             user_wait: Arc::default(),
+            requires_task: Mutex::default(),
+            cancellations: PendingCancellations::default(),
         }))
     }
 
@@ -162,8 +173,9 @@ impl Legacy {
         inbox.answer_on(&channel);
         let initialize_params = to_object(&self.0.initialize_params)
             .map_err(|error| Error::Invalid(error.to_string()))?;
-        let result =
-            self.request_on(&*channel, inbox, InitializeParams::NAME, initialize_params).await?;
+        let no_headers = HeaderMap::new();
+        let sent = self.send_own(&*channel, InitializeParams::NAME, initialize_params, &no_headers);
+        let result = response(sent, inbox, InitializeParams::NAME).await?;
         let result: InitializeResult = from_object(result).map_err(|error| {
             Error::protocol(format_args!("the result of `initialize` is invalid: {error}"))
         })?;
@@ -183,12 +195,13 @@ impl Legacy {
         }
 
         let mut offered = result.capabilities.unwrap_or_default();
+        let has_tasks = tasks::is_offered(&offered.extra);
         forget_tasks(&mut offered.extensions, &mut offered.extra);
         let mut server = DiscoverResult::new([result.protocol_version], offered);
         server.instructions = result.instructions;
         server.meta = result.server_info.map(|info| ResultMeta::new().server_info(info));
         let (level, subscribed) = Default::default();
-        Ok(Session { channel, inbox: inbox.clone(), server, level, subscribed })
+        Ok(Session { channel, inbox: inbox.clone(), server, has_tasks, level, subscribed })
     }
 
     /// A request of the edge's own.
@@ -198,27 +211,30 @@ impl Legacy {
         method: &str,
         params: JsonObject,
     ) -> Result<JsonObject, Error> {
-        self.request_on(&*session.channel, &session.inbox, method, params).await
+        self.request_with(session, method, params, &HeaderMap::new()).await
     }
 
-    /// The same, before there is a session.
-    async fn request_on(
+    /// The same, with the headers of the call that it serves.
+    async fn request_with(
         &self,
-        channel: &dyn Channel,
-        inbox: &Inbox,
+        session: &Session,
         method: &str,
         params: JsonObject,
+        headers: &HeaderMap,
     ) -> Result<JsonObject, Error> {
+        let sent = self.send_own(&*session.channel, method, params, headers);
+        response(sent, &session.inbox, method).await
+    }
+
+    fn send_own(
+        &self,
+        channel: &dyn Channel,
+        method: &str,
+        params: JsonObject,
+        headers: &HeaderMap,
+    ) -> Incoming {
         let id = self.0.next_id.fetch_add(1, Ordering::Relaxed).into();
-        let request = Request { id, method: method.into(), meta: Box::default(), params };
-        let mut incoming = channel.send(&request, &Default::default());
-        while let Some(message) = incoming.next().await {
-            match message? {
-                Message::Response(response) => return response.result.map_err(Error::rpc),
-                other => inbox.on_message(other),
-            }
-        }
-        Err(Error::stream_ended(method))
+        channel.send(&Request { id, method: method.into(), meta: Box::default(), params }, headers)
     }
 
     async fn describe(self, id: RequestId) -> Result<Incoming, Error> {
@@ -227,16 +243,32 @@ impl Legacy {
     }
 }
 
+/// The result of a request of the edge's own.
+async fn response(
+    mut incoming: Incoming,
+    inbox: &Inbox,
+    method: &str,
+) -> Result<JsonObject, Error> {
+    while let Some(message) = incoming.next().await {
+        match message? {
+            Message::Response(response) => return response.result.map_err(Error::rpc),
+            other => inbox.on_message(other),
+        }
+    }
+    Err(Error::stream_ended(method))
+}
+
 fn result(id: RequestId, result: JsonObject) -> Message {
     Message::Response(Response { id: Some(id), result: Ok(result) })
 }
 
 impl Wire for Legacy {
-    fn send(&self, request: &Request, headers: &::http::HeaderMap) -> Incoming {
+    fn send(&self, request: &Request, headers: &HeaderMap) -> Incoming {
         let (edge, request) = (self.clone(), request.clone());
         let incoming: BoxFuture<_> = match request.method.as_str() {
             DiscoverParams::NAME => Box::pin(edge.describe(request.id)),
             ListenParams::NAME => Box::pin(edge.listen(request)),
+            GetTaskParams::NAME => Box::pin(edge.get_task(request, headers.clone())),
             _ => Box::pin(edge.call(request, headers.clone())),
         };
         incoming.try_flatten_stream().boxed()
@@ -271,6 +303,7 @@ impl Wire for Legacy {
         Box::pin(async {
             self.0.is_closed.store(true, Ordering::Relaxed);
             drop(std::mem::take(&mut *crate::lock(&self.0.parked)));
+            self.0.cancellations.sent().await;
             // Held, the lock means that a session is only just beginning.
             let session = self.0.session.try_lock().ok().and_then(|mut session| session.take());
             if let Some(session) = session {

@@ -3,18 +3,23 @@
 use std::io;
 use std::pin::pin;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use futures_util::{Sink, SinkExt, Stream, StreamExt, TryStreamExt, stream};
 use http::HeaderMap;
 use mcpbelt_core::Request;
 use tokio::sync::{mpsc, watch};
+use tokio::time::timeout;
 
 use super::OpenOptions;
 use super::stderr_tail::StderrTail;
 use crate::wire::multiplex::{Multiplex, Outgoing};
 use crate::wire::{Carrier, Incoming, Listener, Wire};
 use crate::{Error, lock};
+
+/// How long closing waits for a server that does not read.
+const FLUSH_TIMEOUT: Duration = Duration::from_millis(200);
 
 /// The client's handle on one connection.
 pub(super) struct Link {
@@ -174,6 +179,8 @@ impl Wire for LinkWire {
 
 async fn end(link: Option<Arc<Link>>) {
     if let Some(link) = link {
+        // A cancellation has to arrive, since a server keeps long work whose client has only gone.
+        let _ = timeout(FLUSH_TIMEOUT, link.multiplex.flush()).await;
         link.end.send_replace(());
         link.end.closed().await;
     }

@@ -8,13 +8,12 @@ use futures_util::future::BoxFuture;
 use futures_util::{StreamExt, stream};
 use http::HeaderMap;
 use mcpbelt_core::{
-    Cancelled, ErrorCode, ListenParams, LogLevel, Message, Method, Notification, Rejection,
-    Request, RequestId,
+    ErrorCode, ListenParams, LogLevel, Message, Method, Notification, Rejection, Request, RequestId,
 };
 use tokio::sync::{mpsc, oneshot};
 
 use super::{Channel, Incoming, Listener, encode, is_cancellable, parse_all};
-use crate::{Error, lock};
+use crate::{Error, cancel, lock};
 
 pub(crate) struct Multiplex {
     /// The requests that wait for a reply, or why there will be no more.
@@ -57,6 +56,8 @@ pub(crate) enum Outgoing {
     Request(RequestId),
     /// A message that gets no reply, and who waits until it is written.
     Other(Vec<u8>, Option<oneshot::Sender<Result<(), Error>>>),
+    /// Nothing: someone waits until all before it is written.
+    Flush(oneshot::Sender<Result<(), Error>>),
 }
 
 impl Multiplex {
@@ -112,11 +113,19 @@ impl Multiplex {
         Box::pin(async move { outcome.await.map_err(|_| Error::from(gone()))? })
     }
 
+    /// Waits until what was sent so far is written, or can no longer be.
+    pub(crate) async fn flush(&self) {
+        let (written, outcome) = oneshot::channel();
+        let _ = self.outgoing.send(Outgoing::Flush(written));
+        let _ = outcome.await;
+    }
+
     /// The message to write, if it is still wanted.
     pub(crate) fn take(&self, outgoing: &mut Outgoing) -> Option<Vec<u8>> {
         match outgoing {
             Outgoing::Request(id) => lock(&self.calls).as_mut().ok()?.get_mut(id)?.unsent.take(),
             Outgoing::Other(message, _) => Some(std::mem::take(message)),
+            Outgoing::Flush(_) => None,
         }
     }
 
@@ -124,7 +133,9 @@ impl Multiplex {
     pub(crate) fn written(&self, outgoing: Outgoing, outcome: Result<(), Error>) {
         match (outgoing, outcome) {
             (Outgoing::Request(id), Err(error)) => self.fail(&id, error),
-            (Outgoing::Other(_, Some(waiter)), outcome) => _ = waiter.send(outcome),
+            (Outgoing::Other(_, Some(waiter)) | Outgoing::Flush(waiter), outcome) => {
+                _ = waiter.send(outcome)
+            }
             _ => {}
         }
     }
@@ -256,7 +267,7 @@ impl Drop for CancelOnDrop {
         let Self(multiplex, id) = self;
         let call = lock(&multiplex.calls).as_mut().ok().and_then(|calls| calls.remove(id));
         if call.is_some_and(|call| call.unsent.is_none() && call.is_cancellable) {
-            let cancelled = Notification::Cancelled(Cancelled::new(id.clone()));
+            let cancelled = cancel::notification(id.clone());
             let _ = multiplex.outgoing.send(Outgoing::Other(encode(&cancelled), None));
         }
     }

@@ -77,6 +77,17 @@ impl Presence {
 }
 
 impl Request {
+    /// When the client sent it, if its transport says. All rounds of a legacy request have one time.
+    pub fn began(&self) -> Option<SystemTime> {
+        self.presence.as_ref().map(|it| it.began)
+    }
+
+    /// For a layer that passes it on: a function that says why it was dropped, once it has been.
+    pub fn watch_departure(&self) -> impl Fn() -> Departure + Send + Sync + use<> {
+        let departure = self.departure();
+        move || departure.get()
+    }
+
     pub(crate) fn departure(&self) -> DepartureCell {
         self.presence.as_ref().map(|it| it.departure.clone()).unwrap_or_default()
     }
@@ -90,7 +101,8 @@ impl Request {
         let Services { runtime, task_wait, .. } = services;
         let waited = |presence: &Arc<Presence>| runtime.now().duration_since(presence.began).ok();
         let waited = self.presence.as_ref().and_then(waited).unwrap_or_default();
-        let by_setting = task_wait.map(|wait| wait.saturating_sub(waited));
+        let wait = task_wait.iter().copied().chain(self.meta.task_wait()).min();
+        let by_setting = wait.map(|wait| wait.saturating_sub(waited));
         let by_platform =
             self.delivery.deadline.map(|end| runtime.until(end).saturating_sub(REPLY_MARGIN));
         [by_setting, by_platform].into_iter().flatten().min()
