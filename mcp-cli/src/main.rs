@@ -124,6 +124,9 @@ enum Command {
         /// Which server of the list
         #[arg(value_name = "SERVER", conflicts_with = "server")]
         name: Option<String>,
+        /// How long a call waits for long work before the host hears that it is not finished: a time, or "forever"
+        #[arg(long, value_name = "TIME", env = "MCPBELT_TASK_WAIT", default_value = "45s", value_parser = commands::bridge::TaskWait::parse)]
+        task_wait: commands::bridge::TaskWait,
         #[command(flatten)]
         server: ServerOptions,
     },
@@ -172,8 +175,8 @@ impl Command {
                 let target = options.server.one(name.as_deref())?;
                 commands::check::run(target, strict, &options.output()).await
             }
-            Self::Bridge { name, server } => {
-                commands::bridge::run(server.one(name.as_deref())?).await
+            Self::Bridge { name, task_wait, server } => {
+                commands::bridge::run(server.one(name.as_deref())?, task_wait).await
             }
             Self::Preview { name, server } => preview::run(server.one(name.as_deref())?).await,
             Self::Store(command) => command.run().await,

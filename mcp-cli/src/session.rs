@@ -42,7 +42,7 @@ impl Session {
     ) -> Result<T, Error> {
         let (following, bar) = (self.following.clone(), self.bar.clone());
         let call = call.on_outage(move |error| bar.warn(format_args!("will try again: {error}")));
-        let call = self.bar.watch(call).on_task(move |task| following.set(Some(&task.task_id)));
+        let call = self.bar.watch(call).on_task(move |task| following.watch(task));
         let outcome = self.bar.during(send(self.target.with_timeout(call))).await;
         if !matches!(outcome, Err(Error::Unfinished { .. })) {
             self.following.set(None);
@@ -60,6 +60,11 @@ impl Session {
             for key in self.answers.keys() {
                 output::warn(format_args!("the answer to `{key}` was not used"));
             }
+        }
+        if matches!(outcome, Err(Failure { status: Status::Interrupted, .. }))
+            && let Some(task) = self.following.take_cancelled()
+        {
+            output::warn(format_args!("cancelling the task {task}"));
         }
         let (task, question) = (self.following.task_id(), self.answers.unanswered());
         if self.output.json && outcome.is_err() && (task.is_some() || question.is_some()) {

@@ -1,8 +1,9 @@
 //! `tasks`: reading, following, answering and cancelling a task through its server.
 
 use clap::Subcommand;
-use mcpbelt_client::protocol::{InputRequest, Outcome, Task, TaskProgress, TaskStatus};
+use mcpbelt_client::protocol::{ErrorCode, InputRequest, Outcome, Task, TaskProgress, TaskStatus};
 use mcpbelt_client::{Question, TaskHandle};
+use serde_json::json;
 
 use crate::commands::options::{Asking, Options};
 use crate::failure::Failure;
@@ -70,7 +71,23 @@ impl TaskCommand {
             Self::Answer { .. } => answer(session, &task).await?,
             Self::Cancel { .. } => drop(task.cancel().await?),
         }
-        let task = task.get().await?;
+        let task = match task.get().await {
+            // A server may have only the tools that wait and cancel.
+            Err(error)
+                if error.code() == Some(ErrorCode::METHOD_NOT_FOUND)
+                    && matches!(self, Self::Cancel { .. }) =>
+            {
+                crate::output::warn(
+                    "the server has taken the cancellation, but cannot show the task",
+                );
+                return if session.output.json {
+                    session.output.document(&json!({"taskId": task.id()}))
+                } else {
+                    Ok(())
+                };
+            }
+            task => task?,
+        };
         if matches!(self, Self::Cancel { .. }) {
             warn_if_too_late(task.status);
         }
@@ -91,7 +108,11 @@ pub fn warn_if_too_late(status: TaskStatus) {
 async fn answer(session: &Session, handle: &TaskHandle) -> Result<(), Failure> {
     let Task { status, input_requests, .. } = handle.get().await?;
     let mut open = input_requests.filter(|open| !open.is_empty()).ok_or_else(|| {
-        Failure::usage(format!("the task has no open question; its status is {status}"))
+        Failure::usage(if status == TaskStatus::InputRequired {
+            "this server puts a task's question only to whoever waits for it: use `tasks wait --answer`".into()
+        } else {
+            format!("the task has no open question; its status is {status}")
+        })
     })?;
     let given = session.answers.keys();
     if let Some(unknown) = given.iter().find(|key| !open.contains_key(*key)) {

@@ -2,22 +2,28 @@
 //!
 //! The two legacy edges do all the translating. This only passes modern rounds from one to the other.
 
+mod forwarded;
+mod long_work;
+
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::TryStreamExt;
-use mcpbelt_client::catalog::Caller;
 use mcpbelt_client::protocol::headers::ParamHeaders;
 use mcpbelt_client::protocol::{
-    ClientCapabilities, DiscoverParams, GetTaskParams, JsonObject, ListenParams, Method,
-    Notification, Outcome, PROTOCOL_VERSION, RpcError, from_object, to_object,
+    CallToolParams, ClientCapabilities, DiscoverParams, GetTaskParams, JsonObject, ListenParams,
+    Method, Notification, Outcome, PROTOCOL_VERSION, RpcError, TaskTools, Tool, from_object,
+    from_value, to_object,
 };
-use mcpbelt_client::{Client, Era, Error};
+use mcpbelt_client::{Client, Era, Error, drop_as_timeout};
 use mcpbelt_server::{Next, Reply, Request, Server};
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 use tower::layer::layer_fn;
 use tower::service_fn;
 
+use self::forwarded::Forwarded;
+use self::long_work::LongWork;
 use crate::failure::Failure;
 use crate::output::{concealed, secrets, warn};
 use crate::signals::interruptible;
@@ -26,13 +32,28 @@ use crate::target::Target;
 struct Bridge {
     target: Target,
     client: OnceCell<Client>,
+    long_work: LongWork,
+}
+
+/// How long a host's call is kept waiting for long work. `None` for ever.
+#[derive(Clone)]
+pub struct TaskWait(Option<Duration>);
+
+impl TaskWait {
+    pub fn parse(text: &str) -> Result<Self, humantime::DurationError> {
+        match text.to_ascii_lowercase().as_str() {
+            "forever" => Ok(Self(None)),
+            time => humantime::parse_duration(time).map(Some).map(Self),
+        }
+    }
 }
 
 #[expect(deprecated, reason = "logging is deprecated, but has to pass")]
-pub async fn run(target: Target) -> Result<(), Failure> {
+pub async fn run(target: Target, TaskWait(task_wait): TaskWait) -> Result<(), Failure> {
     target.reach.as_ref().map_err(|failure| target.label_failure(failure.clone()))?;
     target.unsupported_keys().iter().for_each(warn);
-    let bridge = Arc::new(Bridge { target, client: OnceCell::new() });
+    let long_work = LongWork::new(task_wait, !target.is_started());
+    let bridge = Arc::new(Bridge { target, client: OnceCell::new(), long_work });
     let forward = layer_fn(|_: Next| {
         let bridge = bridge.clone();
         service_fn(move |request| {
@@ -89,24 +110,41 @@ impl Bridge {
         if request.method == ListenParams::NAME {
             return self.listen(client, request).await;
         }
-        if let Some(tool) = request.name().filter(|_| request.method == "tools/call")
-            && !self.target.allows_tool(tool)
-        {
-            return Err(RpcError::invalid_params(format!("The tool `{tool}` is disabled.")));
-        }
-        let (notifier, Request { method, params, meta, .. }) = (request.notifier(), request);
-        let mut caller = Caller::new(*meta);
-        if let Some(notifier) = notifier {
-            caller = caller.on_notification(move |it| notifier.notify(it));
-        }
+        let request = Forwarded::new(request);
+        // A time-out of the host's must not reach the server as a cancellation.
         let mut outcome =
-            caller.send(client, &method, &params).await.map_err(|it| self.refused(it))?;
+            drop_as_timeout(self.send(client, &request), || !request.is_cancelled()).await?;
         match &mut outcome {
-            Outcome::Complete(result) => self.adapt_result(client, &method, result),
+            Outcome::Complete(result) => self.adapt_result(client, &request.method, result),
             Outcome::Task(task) => secrets().conceal_task(task),
             _ => {}
         }
         Ok(outcome.into())
+    }
+
+    async fn send(
+        &self,
+        client: &Client,
+        request: &Forwarded,
+    ) -> Result<Outcome<JsonObject>, RpcError> {
+        let Forwarded { method, params, meta, .. } = request;
+        let mut task_tools = None;
+        if method == CallToolParams::NAME
+            && let Some(tool) = params.get("name").and_then(Value::as_str)
+        {
+            task_tools = task_tools_with(client, tool).await;
+            if task_tools.is_none() && !self.target.allows_tool(tool) {
+                return Err(RpcError::invalid_params(format!("The tool `{tool}` is disabled.")));
+            }
+        }
+        let has_tasks = client.era() == Era::Modern
+            && meta.client_capabilities.as_ref().is_some_and(ClientCapabilities::has_tasks);
+        let outcome = if method == CallToolParams::NAME && !has_tasks {
+            self.long_work.call_tool(client, request, task_tools).await
+        } else {
+            request.caller(None).send(client, method, params).await
+        };
+        outcome.map_err(|error| self.refused(error))
     }
 
     /// Makes the server's result true of the bridge, and fit for its host.
@@ -126,7 +164,10 @@ impl Bridge {
         let is_invalid = |schema: &_| mirrors && ParamHeaders::from_schema(schema).is_err();
         if let Some(Value::Array(tools)) = result.get_mut("tools") {
             tools.retain(|tool| {
-                self.target.allows_tool(tool["name"].as_str().unwrap_or_default())
+                let is_task_tool =
+                    || from_value(tool.clone()).is_ok_and(|it: Tool| TaskTools::is_one(&it));
+                (self.target.allows_tool(tool["name"].as_str().unwrap_or_default())
+                    || is_task_tool())
                     && !tool["inputSchema"].as_object().is_some_and(is_invalid)
             });
         }
@@ -151,4 +192,14 @@ impl Bridge {
         });
         Ok(notifier.relay(honoured, changes.map_err(|it| self.refused(it))).await?.into())
     }
+}
+
+/// The server's tools for following a task, if `name` is one. No restriction hides them, as none
+/// hides `tasks/get`: the calls that are allowed could not end without them.
+async fn task_tools_with(client: &Client, name: &str) -> Option<TaskTools> {
+    let usual = TaskTools::default();
+    if !name.ends_with(&usual.wait) && !name.ends_with(&usual.cancel) {
+        return None;
+    }
+    client.task_tools().await.ok()?.filter(|tools| tools.wait == name || tools.cancel == name)
 }

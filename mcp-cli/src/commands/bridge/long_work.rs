@@ -1,0 +1,215 @@
+//! Calls that say they are not finished. The bridge follows one for as long as its host can wait,
+//! and then passes that result on, so that the host's model calls `wait_for_task` in time.
+
+use std::collections::VecDeque;
+use std::hash::{BuildHasher, RandomState};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use mcpbelt_client::protocol::{
+    CallToolParams, CallToolResult, JsonObject, Method, Outcome, TaskTools, UNFINISHED_KEY,
+    Unfinished, from_object, to_object,
+};
+use mcpbelt_client::{Client, Era, Error, drop_as_timeout};
+use serde_json::{Value, json};
+use tokio::time::{Instant, sleep_until, timeout_at};
+
+use super::forwarded::Forwarded;
+
+/// Modern HTTP cancels by closing the connection, which a server with long work takes for a
+/// time-out. To cancel takes the task's id, so the server is asked for that early.
+const WAIT_FOR_ID: Duration = Duration::from_secs(1);
+
+/// The least time from one wait to the next, for a server that answers at once.
+const MIN_INTERVAL: Duration = Duration::from_secs(1);
+
+/// How late a server may be with its own "not finished".
+const GRACE: Duration = Duration::from_secs(2);
+
+/// How many open questions, and how many calls that timed out, are remembered.
+const REMEMBERED: usize = 256;
+
+pub struct LongWork {
+    /// How long the host's request is kept waiting. `None` for ever.
+    wait: Option<Duration>,
+    is_over_http: bool,
+    hasher: RandomState,
+    /// The calls that have asked, by their `requestState`.
+    asking: Recent,
+    /// The calls whose host timed out, by their key. Once a server has told an anonymous caller a
+    /// task's id, it no longer gives that task to the same call, so the bridge has to.
+    timed_out: Recent,
+}
+
+/// A host's call, in all its rounds.
+#[derive(Clone)]
+struct HostCall {
+    /// A hash of its tool, its arguments, and the answers that it got before it became a task.
+    key: u64,
+    task: Option<Unfinished>,
+    /// The last result that said it is not finished.
+    unfinished: Option<JsonObject>,
+}
+
+#[derive(Default)]
+struct Recent(Mutex<VecDeque<(u64, HostCall)>>);
+
+impl Recent {
+    fn lock(&self) -> MutexGuard<'_, VecDeque<(u64, HostCall)>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn put(&self, key: u64, call: HostCall) {
+        let mut all = self.lock();
+        all.truncate(REMEMBERED - 1);
+        all.push_front((key, call));
+    }
+
+    fn get(&self, key: u64) -> Option<HostCall> {
+        self.lock().iter().find(|entry| entry.0 == key).map(|entry| entry.1.clone())
+    }
+
+    fn take(&self, key: u64) -> Option<HostCall> {
+        let mut all = self.lock();
+        let at = all.iter().position(|entry| entry.0 == key)?;
+        all.remove(at).map(|entry| entry.1)
+    }
+}
+
+impl LongWork {
+    pub fn new(wait: Option<Duration>, is_over_http: bool) -> Self {
+        let (hasher, asking, timed_out) = Default::default();
+        Self { wait, is_over_http, hasher, asking, timed_out }
+    }
+
+    /// One round of a host's `tools/call`. `tools` are the server's, if the call is of one of them.
+    pub async fn call_tool(
+        &self,
+        client: &Client,
+        request: &Forwarded,
+        tools: Option<TaskTools>,
+    ) -> Result<Outcome<JsonObject>, Error> {
+        let wait = self.wait.into_iter().chain(request.meta.task_wait()).min();
+        let deadline = wait.and_then(|wait| request.began.checked_add(wait));
+        let (call, params) = self.resume(&request.params, tools);
+        let mut guard = HostGuard { work: self, client, request, call, has_replied: false };
+        let outcome = self.follow(client, request, &mut guard.call, params, deadline).await;
+        guard.has_replied = true;
+        if let Ok(Outcome::InputRequired(asked)) = &outcome
+            && let Some(state) = &asked.request_state
+        {
+            self.asking.put(self.hasher.hash_one(state), guard.call.clone());
+        }
+        outcome
+    }
+
+    /// The call that a request goes on with, and what to send for it first.
+    fn resume(&self, params: &JsonObject, tools: Option<TaskTools>) -> (HostCall, JsonObject) {
+        let field = |name| params.get(name).unwrap_or_default();
+        let state = field("requestState").as_str();
+        let earlier = state.and_then(|state| self.asking.get(self.hasher.hash_one(state)));
+        if let Some(call) = &earlier
+            && let Some(task) = &call.task
+        {
+            // The question came from a wait, and its state opens only for one.
+            let mut params = params.clone();
+            params.extend(wait_params(task));
+            return (call.clone(), params);
+        }
+        let asked = json!([field("name"), field("arguments"), field("inputResponses")]);
+        let key = self.hasher.hash_one((earlier.map(|call| call.key), asked.to_string()));
+        if let Some(call) = self.timed_out.take(key)
+            && let Some(params) = call.task.as_ref().map(wait_params)
+        {
+            return (call, params);
+        }
+        let waited_for = tools
+            .filter(|tools| *field("name") == *tools.wait)
+            .zip(field("arguments")["taskId"].as_str());
+        let task = waited_for.and_then(|(tools, id)| tools.unfinished(id, None).unfinished());
+        (HostCall { key, task, unfinished: None }, params.clone())
+    }
+
+    async fn follow(
+        &self,
+        client: &Client,
+        request: &Forwarded,
+        call: &mut HostCall,
+        mut params: JsonObject,
+        deadline: Option<Instant>,
+    ) -> Result<Outcome<JsonObject>, Error> {
+        let cancels_by_closing = self.is_over_http && client.era() == Era::Modern;
+        loop {
+            let (began, is_wait) = (Instant::now(), call.task.is_some());
+            let left = deadline.map(|deadline| deadline.saturating_duration_since(began));
+            let for_id = (cancels_by_closing && !is_wait).then_some(WAIT_FOR_ID);
+            let caller = request.caller(left.into_iter().chain(for_id).min());
+            let round = caller.send(client, CallToolParams::NAME, &params);
+            let outcome = match &call.unfinished {
+                None => round.await,
+                Some(unfinished) => match unless_away(round, deadline).await {
+                    Some(outcome) => outcome,
+                    // The host must get the task's id, with which it can try again.
+                    None => return Ok(Outcome::Complete(unfinished.clone())),
+                },
+            };
+            let Ok(Outcome::Complete(result)) = outcome else { return outcome };
+            let Some(task) = unfinished(&result) else { return Ok(Outcome::Complete(result)) };
+            params = wait_params(&task);
+            (call.task, call.unfinished) = (Some(task), Some(result.clone()));
+            let next = if is_wait { began + MIN_INTERVAL } else { began };
+            if deadline.is_some_and(|deadline| next.max(Instant::now()) >= deadline) {
+                return Ok(Outcome::Complete(result));
+            }
+            sleep_until(next).await;
+        }
+    }
+}
+
+/// The outcome of a wait, unless its server is late or fails in a way that may pass.
+async fn unless_away<T>(
+    wait: impl Future<Output = Result<T, Error>>,
+    deadline: Option<Instant>,
+) -> Option<Result<T, Error>> {
+    // Whether to cancel is for the `HostGuard` to say.
+    let wait = drop_as_timeout(wait, || true);
+    let outcome = match deadline {
+        Some(deadline) => timeout_at(deadline.max(Instant::now()) + GRACE, wait).await.ok()?,
+        None => wait.await,
+    };
+    match &outcome {
+        Err(Error::Rpc { error, .. }) if !error.is_retryable() => Some(outcome),
+        Err(_) => None,
+        Ok(_) => Some(outcome),
+    }
+}
+
+fn unfinished(result: &JsonObject) -> Option<Unfinished> {
+    result.get("_meta")?.get(UNFINISHED_KEY)?;
+    from_object::<CallToolResult>(result.clone()).ok()?.unfinished()
+}
+
+fn wait_params(task: &Unfinished) -> JsonObject {
+    let arguments = Value::from(task.arguments());
+    to_object(json!({"name": task.tools.wait, "arguments": arguments})).unwrap_or_default()
+}
+
+/// Deals with the task of a request that its host leaves.
+struct HostGuard<'r> {
+    work: &'r LongWork,
+    client: &'r Client,
+    request: &'r Forwarded,
+    call: HostCall,
+    has_replied: bool,
+}
+
+impl Drop for HostGuard<'_> {
+    fn drop(&mut self) {
+        let Some(task) = self.call.task.as_ref().filter(|_| !self.has_replied) else { return };
+        if self.request.is_cancelled() {
+            tokio::spawn(self.client.call_tool(&task.tools.cancel, task.arguments()).into_future());
+        } else {
+            self.work.timed_out.put(self.call.key, self.call.clone());
+        }
+    }
+}
