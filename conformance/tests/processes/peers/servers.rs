@@ -10,7 +10,7 @@ use mcpbelt_client::protocol::{
 };
 use mcpbelt_client::{Builder, Client, Era, Http, Stdio, Transport};
 use mcpbelt_conformance::{Running, await_port, spare_port};
-use serde_json::json;
+use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::time::timeout;
 
@@ -19,7 +19,15 @@ use crate::process::{PATIENCE, Process};
 
 fn helpful() -> Builder {
     Client::builder()
-        .on_question(async |_| Ok(ElicitResult::submit(json!({"name": "Ada"}))?))
+        .on_question(async |question| {
+            let is_research = question.params.message().contains("research");
+            let answer = if is_research {
+                json!({"interpretation": "snake"})
+            } else {
+                json!({"name": "Ada"})
+            };
+            Ok(ElicitResult::submit(answer)?)
+        })
         .on_sample(async |_| Ok(CreateMessageResult::new(Role::Assistant, "Forty-two.", "model")))
         .roots([Root::new("file:///project")])
 }
@@ -38,7 +46,7 @@ fn listening(words: &[&str], port: u16) -> Process {
     process
 }
 
-async fn text(client: &Client, tool: &str, arguments: serde_json::Value) -> String {
+async fn text(client: &Client, tool: &str, arguments: Value) -> String {
     let result = client.call_tool(tool, arguments).await.unwrap();
     assert!(!result.failed(), "{tool}: {result:?}");
     result.text()
@@ -55,6 +63,12 @@ async fn use_everything(transport: impl Into<Transport>) -> Client {
         ("trigger-elicitation-request", json!({}), "Ada"),
         ("trigger-sampling-request", json!({"prompt": "?"}), "Forty-two."),
         ("get-roots-list", json!({}), "file:///project"),
+        // It requires a task of 2025-11-25, and asks through `tasks/result`.
+        (
+            "simulate-research-query",
+            json!({"topic": "python", "ambiguous": true}),
+            "python (snake)",
+        ),
     ] {
         let text = text(&client, tool, arguments).await;
         assert!(text.contains(expected), "{tool}: {text}");
@@ -85,6 +99,24 @@ async fn use_everything(transport: impl Into<Transport>) -> Client {
 async fn everything_over_stdio() {
     let (home, script) = (tempfile::tempdir().unwrap(), package("server-everything/dist/index.js"));
     use_everything(child(&["node", &script, "stdio"], &home)).await.close().await;
+}
+
+#[tokio::test]
+#[ignore = "needs packages from npm: use conformance/run"]
+async fn dropping_a_call_cancels_the_task_that_everything_requires() {
+    let (home, script) = (tempfile::tempdir().unwrap(), package("server-everything/dist/index.js"));
+    let client = helpful().connect(child(&["node", &script, "stdio"], &home)).await.unwrap();
+    let status = async || {
+        let listed: Value = client.request_by_name("tasks/list", ()).await.unwrap();
+        listed["tasks"][0]["status"].clone()
+    };
+    let becomes = async |wanted: &str| while status().await != wanted {};
+    tokio::select! {
+        outcome = client.call_tool("simulate-research-query", json!({"topic": "tea"})) => panic!("{outcome:?}"),
+        () = async { becomes("working").await; status().await; } => {}
+    }
+    timeout(PATIENCE, becomes("cancelled")).await.unwrap();
+    client.close().await;
 }
 
 #[tokio::test(flavor = "multi_thread")]

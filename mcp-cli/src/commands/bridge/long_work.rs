@@ -3,6 +3,7 @@
 
 use std::collections::VecDeque;
 use std::hash::{BuildHasher, RandomState};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -34,6 +35,8 @@ pub struct LongWork {
     wait: Option<Duration>,
     is_over_http: bool,
     hasher: RandomState,
+    /// How many states of its own it has given out.
+    states: AtomicU64,
     /// The calls that have asked, by their `requestState`.
     asking: Recent,
     /// The calls whose host timed out, by their key. Once a server has told an anonymous caller a
@@ -49,6 +52,8 @@ struct HostCall {
     task: Option<Unfinished>,
     /// The last result that said it is not finished.
     unfinished: Option<JsonObject>,
+    /// The server's own `requestState`, if a wait has asked with one.
+    wait_state: Option<String>,
 }
 
 #[derive(Default)]
@@ -78,8 +83,8 @@ impl Recent {
 
 impl LongWork {
     pub fn new(wait: Option<Duration>, is_over_http: bool) -> Self {
-        let (hasher, asking, timed_out) = Default::default();
-        Self { wait, is_over_http, hasher, asking, timed_out }
+        let (hasher, states, asking, timed_out) = Default::default();
+        Self { wait, is_over_http, hasher, states, asking, timed_out }
     }
 
     /// One round of a host's `tools/call`. `tools` are the server's, if the call is of one of them.
@@ -93,12 +98,17 @@ impl LongWork {
         let deadline = wait.and_then(|wait| request.began.checked_add(wait));
         let (call, params) = self.resume(&request.params, tools);
         let mut guard = HostGuard { work: self, client, request, call, has_replied: false };
-        let outcome = self.follow(client, request, &mut guard.call, params, deadline).await;
+        let mut outcome = self.follow(client, request, &mut guard.call, params, deadline).await;
         guard.has_replied = true;
-        if let Ok(Outcome::InputRequired(asked)) = &outcome
-            && let Some(state) = &asked.request_state
-        {
-            self.asking.put(self.hasher.hash_one(state), guard.call.clone());
+        if let Ok(Outcome::InputRequired(asked)) = &mut outcome {
+            // A wait names its task, and so may ask with no state by which to know the answer.
+            if guard.call.task.is_some() {
+                let ours = format!("bridge {}", self.states.fetch_add(1, Ordering::Relaxed));
+                guard.call.wait_state = asked.request_state.replace(ours);
+            }
+            if let Some(state) = &asked.request_state {
+                self.asking.put(self.hasher.hash_one(state), guard.call.clone());
+            }
         }
         outcome
     }
@@ -111,10 +121,11 @@ impl LongWork {
         if let Some(call) = &earlier
             && let Some(task) = &call.task
         {
-            // The question came from a wait, and its state opens only for one.
-            let mut params = params.clone();
-            params.extend(wait_params(task));
-            return (call.clone(), params);
+            // The question came from a wait, so the answer goes to one.
+            let mut wait = wait_params(task);
+            wait.insert("inputResponses".into(), field("inputResponses").clone());
+            wait.extend(call.wait_state.clone().map(|state| ("requestState".into(), state.into())));
+            return (call.clone(), wait);
         }
         let asked = json!([field("name"), field("arguments"), field("inputResponses")]);
         let key = self.hasher.hash_one((earlier.map(|call| call.key), asked.to_string()));
@@ -127,7 +138,7 @@ impl LongWork {
             .filter(|tools| *field("name") == *tools.wait)
             .zip(field("arguments")["taskId"].as_str());
         let task = waited_for.and_then(|(tools, id)| tools.unfinished(id, None).unfinished());
-        (HostCall { key, task, unfinished: None }, params.clone())
+        (HostCall { key, task, unfinished: None, wait_state: None }, params.clone())
     }
 
     async fn follow(
