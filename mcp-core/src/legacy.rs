@@ -17,6 +17,13 @@ pub const VISIT_REQUIRED: ErrorCode = ErrorCode(-32042);
 /// The notification with which a client ends the handshake.
 pub const INITIALIZED: &str = "notifications/initialized";
 
+/// The request of 2025-11-25 that waits for a task's result.
+pub const TASK_RESULT: &str = "tasks/result";
+
+/// What a server's legacy edge asks of the server behind it, to resume a stream whose call has
+/// become a task. No revision has it.
+pub const FOLLOW_TASK: &str = "tasks/follow";
+
 object! {
     /// The parameters of `initialize`.
     pub struct InitializeParams {
@@ -55,7 +62,7 @@ impl Method for InitializeParams {
 }
 
 /// Takes Tasks out of either side's capabilities: the extension, which needs modern results, and
-/// the experiment of 2025-11-25, which is not implemented.
+/// the experiment of 2025-11-25, which each edge declares for itself.
 pub fn forget_tasks(extensions: &mut Option<JsonObject>, extra: &mut JsonObject) {
     extra.remove("tasks");
     if let Some(all) = extensions {

@@ -103,6 +103,16 @@ impl Revision {
         self >= Self::November2025
     }
 
+    /// Whether a stream's event may have an id and no message.
+    pub fn has_priming_events(self) -> bool {
+        self >= Self::November2025
+    }
+
+    /// Whether a call may ask for a task with `task`, as it could before the Tasks extension.
+    pub fn has_experimental_tasks(self) -> bool {
+        self == Self::November2025
+    }
+
     /// Whether a client declares that it takes `includeContext`. Before, all that sampled did.
     pub fn has_sampling_context_capability(self) -> bool {
         self >= Self::November2025

@@ -21,7 +21,7 @@ pub struct Limits {
     pub bytes_in_flight: usize,
     /// How deep a parameter may nest. 64; the JSON parser itself stops at 128.
     pub depth: usize,
-    /// OpenStore connections of the server's own listener. 16,384.
+    /// Open connections of the server's own listener. 16,384.
     pub connections: usize,
     /// Requests in flight over stdio. 1,024.
     pub stdio_calls: usize,
@@ -37,6 +37,8 @@ pub struct Limits {
     pub state_bytes: usize,
     /// How long a question may wait for its answer. 30 minutes.
     pub state_ttl: Duration,
+    /// What a process without a store remembers of the answers that it was sent. 64 MiB.
+    pub used_state_bytes: usize,
     /// How long a peer may take to send its headers, to send its body, or to take more of a reply.
     /// An idle connection is closed after as long. 30 seconds.
     pub io_timeout: Duration,
@@ -70,6 +72,11 @@ pub struct Limits {
     pub task_stall: Duration,
     /// How long a task's step in flight may go on after the server is told to stop. 1 second.
     pub handover_grace: Duration,
+    /// How long a task goes on after the request that followed it has timed out or was hung up on,
+    /// before it pauses until the same call comes again. 1 minute.
+    pub unattended_grace: Duration,
+    /// How long after a task has ended, asked or paused the same call still picks it up. 30 minutes.
+    pub retry_window: Duration,
     /// How long one call to the store may take. 10 seconds.
     pub store_timeout: Duration,
     /// Messages in one batch of a 2025-03-26 client. 100.
@@ -94,6 +101,7 @@ impl Default for Limits {
             rounds: 32,
             state_bytes: MIB / 4,
             state_ttl: Duration::from_secs(30 * 60),
+            used_state_bytes: 64 * MIB,
             io_timeout: Duration::from_secs(30),
             call_timeout: Duration::from_secs(60 * 60),
             step_grace: Duration::from_secs(10),
@@ -110,6 +118,8 @@ impl Default for Limits {
             task_lease: Duration::from_secs(10),
             task_stall: Duration::from_hours(24),
             handover_grace: Duration::from_secs(1),
+            unattended_grace: Duration::from_secs(60),
+            retry_window: Duration::from_secs(30 * 60),
             store_timeout: Duration::from_secs(10),
             batch_messages: 100,
             abandoned_calls: 1_024,

@@ -3,6 +3,7 @@
 mod digest;
 mod error;
 mod limits;
+mod on_drop;
 mod platform;
 mod runtime;
 mod sealer;
@@ -17,6 +18,7 @@ pub(crate) use digest::digest;
 pub use error::Error;
 pub(crate) use error::handler_bug;
 pub use limits::Limits;
+pub(crate) use on_drop::OnDrop;
 pub(crate) use platform::{Delivery, NEEDS_A_STORE, Platform};
 pub use runtime::Runtime;
 #[cfg(feature = "run")]

@@ -39,11 +39,13 @@ pub(crate) struct Delivery {
     pub(crate) can_stream: bool,
     /// When it has to be out, or be cut off.
     pub(crate) deadline: Option<SystemTime>,
+    /// Whether all requests come from one host, as over stdio, so that no caller is a stranger.
+    pub(crate) has_one_client: bool,
 }
 
 impl Default for Delivery {
     fn default() -> Self {
-        Self { can_stream: true, deadline: None }
+        Self { can_stream: true, deadline: None, has_one_client: false }
     }
 }
 

@@ -44,7 +44,11 @@ impl Services {
 
     /// Logs a failure whose detail is not the caller's business, and returns what to tell them.
     pub(crate) fn conceal(&self, what: impl Display, detail: impl Display) -> String {
-        let reference = self.log_failure(&what, detail);
+        Self::concealed(&what, &self.log_failure(&what, detail))
+    }
+
+    /// What to tell the caller of a failure that has been [logged](Self::log_failure).
+    pub(crate) fn concealed(what: impl Display, reference: &str) -> String {
         format!(
             "{what} failed inside the server. Its log has the cause under reference {reference}."
         )

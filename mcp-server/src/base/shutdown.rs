@@ -6,6 +6,7 @@ use tokio::sync::watch;
 pub(crate) struct Shutdown {
     begun: watch::Sender<bool>,
     work: watch::Sender<()>,
+    followers: watch::Sender<()>,
 }
 
 impl Shutdown {
@@ -33,6 +34,17 @@ impl Shutdown {
     /// Completes once nothing [holds](Self::hold) it.
     pub(super) async fn finished(&self) {
         self.work.closed().await;
+    }
+
+    /// A request that needs the worker keeps this. The end of stdin then leaves it a moment.
+    pub(crate) fn postpone(&self) -> impl Send + use<> {
+        self.followers.subscribe()
+    }
+
+    /// Completes once nothing [postpones](Self::postpone) it, or it has begun all the same.
+    #[cfg(feature = "run")]
+    pub(crate) async fn unpostponed(&self) {
+        self.unless_begun(self.followers.closed()).await;
     }
 
     /// A stopping server waits until this is dropped.

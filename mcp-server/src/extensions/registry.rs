@@ -1,6 +1,6 @@
 //! The lists of tools, prompts, resources and templates: lookup, pages, and change while running.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{
     Arc, Mutex, OnceLock, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard, Weak,
@@ -11,9 +11,10 @@ use bytes::Bytes;
 use mcpbelt_core::internal::opaque_debug;
 use mcpbelt_core::{CacheScope, ListCapability, RpcError};
 use serde::Serialize;
+use serde_json::Value;
 
 use super::lister::Lister;
-use crate::base::{Error, lock};
+use crate::base::{Error, lock, write_json};
 use crate::dispatch::{Access, Protected, Registrar};
 use crate::handler::{CheckLevel, HandlerEnv, Listing, Reply, Request};
 use crate::store::changes::{Change, Hub};
@@ -82,7 +83,17 @@ impl<T> Clone for Subtree<T> {
 
 struct Items<T> {
     by_key: BTreeMap<String, Arc<T>>,
+    implies: Option<Box<Implies<T>>>,
     joined: OnceLock<Joined>,
+}
+
+/// The definitions of what the server itself offers beside these items, by their keys.
+type Implies<T> = dyn Fn(&BTreeMap<String, Arc<T>>) -> Vec<(String, Value)> + Send + Sync;
+
+impl<T> Items<T> {
+    fn new(by_key: BTreeMap<String, Arc<T>>) -> RwLock<Self> {
+        RwLock::new(Self { by_key, implies: None, joined: OnceLock::new() })
+    }
 }
 
 /// Every definition, serialized once, each followed by a comma. A page is a slice of it.
@@ -100,7 +111,7 @@ impl<T: Listed> Registry<T> {
         Arc::new_cyclic(|first| {
             let family = Family { members: vec![first.clone()].into(), last_id: 0.into() };
             Self {
-                items: RwLock::new(Items { by_key: BTreeMap::new(), joined: OnceLock::new() }),
+                items: Items::new(BTreeMap::new()),
                 live: false.into(),
                 hub: hub.clone(),
                 subtree: Subtree { family: Arc::new(family), root: 0 },
@@ -116,10 +127,7 @@ impl<T: Listed> Registry<T> {
         let mut members = lock(&family.members);
         let id = family.last_id.fetch_add(1, Ordering::Relaxed) + 1;
         let fork = Arc::new(Self {
-            items: RwLock::new(Items {
-                by_key: self.read().by_key.clone(),
-                joined: OnceLock::new(),
-            }),
+            items: Items::new(self.read().by_key.clone()),
             live: self.is_live().into(),
             hub: hub.clone(),
             subtree: Subtree { family: family.clone(), root: id },
@@ -142,6 +150,14 @@ impl<T: Listed> Registry<T> {
         let mut items = self.items.write().unwrap_or_else(PoisonError::into_inner);
         items.joined.take();
         items
+    }
+
+    /// Lists more definitions, for every caller, beside whatever items it has at the time.
+    pub(crate) fn imply(
+        &self,
+        implies: impl Fn(&BTreeMap<String, Arc<T>>) -> Vec<(String, Value)> + Send + Sync + 'static,
+    ) {
+        self.change().implies = Some(Box::new(implies));
     }
 
     /// Returns the item that it replaced.
@@ -219,10 +235,12 @@ impl<T: Listed> Registry<T> {
         let size = authorizer.services.limits.page_size.max(1);
         let (page, last) = if *hides || authorizer.policy.is_some() {
             scope = CacheScope::Private;
-            let all = items.by_key.values().map(|item| T::access(item)).enumerate().skip(first);
-            let mut shown =
-                all.filter(|(_, access)| authorizer.shows(request.principal(), *access));
-            let page = Vec::from_iter(shown.by_ref().take(size).map(|(at, _)| at));
+            let is_shown = |at: &usize| {
+                let item = items.by_key.get(&ends[*at].0);
+                item.is_none_or(|item| authorizer.shows(request.principal(), T::access(item)))
+            };
+            let mut shown = (first..ends.len()).filter(is_shown);
+            let page = Vec::from_iter(shown.by_ref().take(size));
             let fragments = Vec::from_iter(page.iter().map(|&at| &json[start(at)..ends[at].1]));
             (fragments.join(&b',').into(), shown.next().and(page.last().copied()))
         } else if first < ends.len() {
@@ -254,8 +272,13 @@ impl<T: Listed> Registry<T> {
 impl<T: Listed> Items<T> {
     fn join(&self) -> Joined {
         let (mut json, mut ends) = (Vec::new(), Vec::with_capacity(self.by_key.len()));
-        for (key, item) in &self.by_key {
-            crate::base::write_json(&mut json, item.definition());
+        let implied = self.implies.iter().flat_map(|implies| implies(&self.by_key));
+        let implied = BTreeMap::from_iter(implied);
+        for key in BTreeSet::from_iter(self.by_key.keys().chain(implied.keys())) {
+            match self.by_key.get(key) {
+                Some(item) => write_json(&mut json, item.definition()),
+                None => write_json(&mut json, &implied[key]),
+            }
             ends.push((key.clone(), json.len()));
             json.push(b',');
         }

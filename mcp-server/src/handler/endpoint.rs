@@ -1,23 +1,23 @@
 //! A handler with its types erased, and the one way in which every handler is run: open the state,
-//! check the arguments, replay, and then seal the state again if it asks, or store it if it yields.
+//! check the arguments, claim the state, and replay.
 
 use std::sync::Arc;
 
-use mcpbelt_core::internal::{may_become_task, may_require_input};
-use mcpbelt_core::{
-    InputRequest, InputRequired, JsonObject, Outcome, RpcError, TraceContext, excerpt,
-};
-use serde_json::Value;
+use mcpbelt_core::internal::may_require_input;
+use mcpbelt_core::{JsonObject, Outcome, RpcError, TraceContext};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
 
 use super::approval::{APPROVAL, NeedsApproval, approval};
+use super::conclude::Conclusion;
 use super::extract::{Source, StateCheck};
 use super::function::Run;
+use super::once::{first_reply, run_once};
 use super::schema::{self, Arguments, CheckLevel, Schema};
-use super::{
-    Context, Handler, HandlerEnv, Request, StoredCall, TaskMode, TaskRules, ToolError, Yielded,
-};
-use crate::base::{Limits, handler_bug};
-use crate::replay::{Binding, Drive, Resumed, Stop};
+use super::{Context, Handler, HandlerEnv, Request, StoredCall, TaskMode, TaskRules, ToolError};
+use crate::base::{Limits, Services, digest};
+use crate::replay::{Binding, Claim, Claimed, Journal, Ledger, Opened, Stop};
 
 type Start<R> = dyn Fn(Source, Value, RoundInput) -> Result<Run<R>, ToolError> + Send + Sync;
 
@@ -55,7 +55,7 @@ impl RoundInput {
     }
 }
 
-impl<R: 'static> Endpoint<R> {
+impl<R: Serialize + DeserializeOwned + Send + 'static> Endpoint<R> {
     /// Also returns the input schema to publish.
     #[track_caller]
     pub(crate) fn typed<H: Handler<X, R>, X>(
@@ -123,11 +123,16 @@ impl<R: 'static> Endpoint<R> {
             .map_or(Ok(()), |schema| schema.validate(arguments, self.arguments, limits))
     }
 
-    fn task_mode(&self, request: &Request) -> Result<TaskMode, RpcError> {
+    fn task_mode(&self, env: &HandlerEnv, request: &Request) -> Result<TaskMode, RpcError> {
         Ok(match self.task {
             None => TaskMode::Request,
-            Some(rules) if !rules.required && !request.declares_tasks() => TaskMode::Inline,
-            Some(_) => request.require_tasks().map(|()| TaskMode::MayYield)?,
+            Some(rules) if rules.required => {
+                request.require_tasks().map(|()| TaskMode::MustYield)?
+            }
+            Some(_) if request.declares_tasks() || env.store.can_be_followed() => {
+                TaskMode::MayYield
+            }
+            Some(_) => TaskMode::Inline,
         })
     }
 
@@ -163,7 +168,7 @@ impl<R: 'static> Endpoint<R> {
         mut arguments: Value,
         input: RoundInput,
     ) -> Result<Outcome<R>, ToolError> {
-        let (services, task_mode) = (&*env.services, self.task_mode(&request)?);
+        let (services, task_mode) = (&*env.services, self.task_mode(env, &request)?);
         let needs_approval = request.extensions.get::<NeedsApproval>().is_some();
         let binding = if self.can_ask || needs_approval || input.state.is_some() {
             let version = self.task.map_or(0, |rules| rules.version);
@@ -172,18 +177,36 @@ impl<R: 'static> Endpoint<R> {
         } else {
             Binding::default()
         };
-        let Resumed { mut journal, own_state, rounds, trace } = match input.state {
-            Some(state) => Box::pin(binding.open(services, &env.store, &state)).await?,
-            None => Resumed::default(),
+        let mut opened = match input.state {
+            Some(state) => {
+                Some(Box::new(Box::pin(binding.open(services, &env.store, &state)).await?))
+            }
+            None => None,
         };
-        if let Some(first_round) = trace.as_deref().and_then(TraceContext::new) {
-            mcpbelt_core::internal::trace::link(&first_round);
+        let (mut journal, mut own_state) = (Journal::default(), None);
+        if let Some(Opened { state, .. }) = opened.as_deref_mut() {
+            (journal, own_state) = (std::mem::take(&mut state.journal), state.own_state.clone());
+            if let Some(first_round) = state.trace.as_deref().and_then(TraceContext::new) {
+                mcpbelt_core::internal::trace::link(&first_round);
+            }
         }
-        journal.record_answers(input.responses.iter().flatten());
+        let has_answer = journal.record_answers(input.responses.iter().flatten());
         self.validate(&services.limits, &mut arguments)?;
 
+        // The legacy edge makes its rounds itself, so nobody could send one again.
+        let mut claimed = None;
+        if let Some(opened) = opened.as_deref().filter(|_| !request.is_legacy()) {
+            match Box::pin(claim(env, &request, opened, input.responses.as_ref())).await? {
+                Claimed::Replied(reply) => return first_reply(&reply),
+                Claimed::Run(claim, finished) => {
+                    journal.go_on_from(finished);
+                    claimed = Some(Box::new(claim));
+                }
+            }
+        }
+
         // The handler takes its arguments, so a task's copy has to be made before it is wanted.
-        let task = self.task.filter(|_| matches!(task_mode, TaskMode::MayYield)).map(|rules| {
+        let task = self.task.filter(|_| !matches!(task_mode, TaskMode::Inline)).map(|rules| {
             let call = StoredCall {
                 version: rules.version,
                 arguments: arguments.clone(),
@@ -195,84 +218,40 @@ impl<R: 'static> Endpoint<R> {
             };
             Box::new((rules, call))
         });
-        let limit = request.delivery.time_for(services.limits.call_timeout, &*services.runtime);
+        let has_no_answer = opened.is_some() && own_state.is_none() && !has_answer;
+        let conclusion = Conclusion { name: name.into(), binding, opened, has_no_answer, task };
         let cx = Context::new(env.clone(), request, journal, task_mode);
-        let input = RoundInput { responses: input.responses, state: own_state.clone() };
-        let run = if needs_approval {
-            self.once_approved(&cx, name, arguments, input)
+        let input = RoundInput { responses: input.responses, state: own_state };
+        let handler = if needs_approval {
+            Ok(self.once_approved(&cx, name, arguments, input))
         } else {
-            (self.start)(
-                Source { cx: &cx, module_states: self.module_states.as_ref() },
-                arguments,
-                input,
-            )?
+            let source = Source { cx: &cx, module_states: self.module_states.as_ref() };
+            (self.start)(source, arguments, input)
         };
-        let drive = Drive::new(cx.0.clone(), run);
-        let Some(stop) = services.runtime.within(limit, drive).await else {
-            let problem =
-                format!("The call was stopped after {limit:?}, the server's limit `call_timeout`.");
-            return Err(RpcError::internal(problem).into());
+        // What follows is boxed, to keep the future of the usual call small.
+        if let Some(claim) = claimed {
+            return Box::pin(run_once(cx, *claim, handler, conclusion.into_owned())).await;
+        }
+        let concluded = match cx.drive(handler?).await {
+            Stop::Returned(Ok(result @ Outcome::Complete(_))) => return Ok(result),
+            stop => Box::pin(conclusion.reach(&cx, stop)),
         };
-        let asked = match stop {
-            Stop::Returned(Ok(Outcome::InputRequired(asked))) => asked,
-            Stop::Returned(Ok(task @ Outcome::Task(_))) => {
-                check_method(&cx, may_become_task, "a task")?;
-                cx.0.request.require_tasks()?;
-                return Ok(task);
-            }
-            Stop::Returned(done) => return done.map_err(|it| env.errors.describe(it)),
-            Stop::Failed(error) => return Err(error.into()),
-            Stop::Asks(questions) => {
-                let mut asked = InputRequired::new().input_requests(questions);
-                // A raw handler that asks through its context needs its state again when replayed.
-                asked.request_state = own_state;
-                Box::new(asked)
-            }
-            Stop::Yields if let Some(task) = task => {
-                let ((rules, call), journal) = (*task, cx.0.round.take_journal());
-                let created =
-                    (rules.create)(env, Yielded { tool: name.into(), rules, call, journal });
-                return Ok(Outcome::Task(Box::new(created.await?)));
-            }
-            Stop::Yields | Stop::Sleeps(_) => unreachable!("it is not, nor may be, a task"),
-        };
-        Ok(Outcome::InputRequired(Box::pin(suspend(&cx, binding, asked, rounds + 1, trace)).await?))
+        concluded.await
     }
 }
 
-fn check_method(cx: &Context, allows: fn(&str) -> bool, result: &str) -> Result<(), RpcError> {
-    let method = &cx.0.request.method;
-    if allows(method) {
-        return Ok(());
-    }
-    Err(handler_bug(format!("`{method}` cannot be answered with {result}.")))
-}
-
-/// Checks that the client can answer, and seals what the next round needs into the questions.
-async fn suspend(
-    cx: &Context,
-    binding: Binding,
-    mut asked: Box<InputRequired>,
-    rounds: u32,
-    first_trace: Option<String>,
-) -> Result<Box<InputRequired>, RpcError> {
-    check_method(cx, may_require_input, "`input_required`")?;
-    let capabilities = cx.client_capabilities();
-    for (key, question) in asked.input_requests.iter().flatten() {
-        if let InputRequest::Other(_) = question {
-            let key = excerpt(key, 100);
-            return Err(handler_bug(format!("The question `{key}` is of no kind that MCP has.")));
-        }
-        if let Some(missing) = capabilities.missing_for(question) {
-            return Err(RpcError::missing_capability(&missing));
-        }
-    }
-    let (journal, own_state) = (cx.0.round.take_journal(), asked.request_state.take());
-    let trace = first_trace.or_else(|| cx.meta().traceparent.clone());
-    let state = Resumed { journal, own_state, rounds, trace };
-    // A raw handler that asks and remembers nothing needs no state, and so no secret.
-    if !state.is_empty() || asked.input_requests.as_ref().is_none_or(|all| all.is_empty()) {
-        asked.request_state = Some(binding.seal(cx.services(), &cx.0.env.store, state).await?);
-    }
-    Ok(asked)
+/// Claims the state for these answers, or waits for the reply of the copy that has.
+async fn claim(
+    HandlerEnv { services, store, used_states, .. }: &HandlerEnv,
+    request: &Request,
+    opened: &Opened,
+    answers: Option<&JsonObject>,
+) -> Result<Claimed, RpcError> {
+    let Services { limits, runtime, .. } = &**services;
+    let ledger = Ledger::open(services, store, used_states, opened).await?;
+    let answers = digest([&json!(answers.filter(|all| !all.is_empty()))]);
+    let limit = request.delivery.time_for(limits.call_timeout, &**runtime);
+    runtime.within(limit, Box::pin(Claim::take(ledger, answers))).await.unwrap_or_else(|| {
+        Err(RpcError::unavailable("An earlier copy of this request is still running. Try again."))
+    })
 }

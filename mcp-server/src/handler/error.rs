@@ -6,6 +6,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use mcpbelt_core::{CallToolResult, RpcError};
+use serde::{Deserialize, Serialize};
 
 use crate::base::Services;
 use crate::replay::Refused;
@@ -34,7 +35,28 @@ pub struct ToolError {
 enum Kind {
     Visible(String),
     Internal(BoxError),
+    /// An internal one that is in the log already, under this reference.
+    Logged(String),
     Protocol(Box<RpcError>),
+}
+
+/// A failure as it is stored: all that its caller is told, and nothing else.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum SettledError {
+    Visible(String),
+    Logged(String),
+    Protocol(Box<RpcError>),
+}
+
+impl From<SettledError> for ToolError {
+    fn from(error: SettledError) -> Self {
+        Self::of(match error {
+            SettledError::Visible(message) => Kind::Visible(message),
+            SettledError::Logged(reference) => Kind::Logged(reference),
+            SettledError::Protocol(error) => Kind::Protocol(error),
+        })
+    }
 }
 
 impl ToolError {
@@ -77,6 +99,20 @@ impl ToolError {
         Self::new(format_args!("Invalid arguments: {problem}"))
     }
 
+    pub(super) fn as_protocol_error(&self) -> Option<&RpcError> {
+        if let Kind::Protocol(error) = &self.kind { Some(error) } else { None }
+    }
+
+    /// Logs what the caller is not told.
+    pub(super) fn settle(self, services: &Services) -> SettledError {
+        match self.kind {
+            Kind::Visible(message) => SettledError::Visible(message),
+            Kind::Internal(_) => SettledError::Logged(services.log_failure("The handler", self)),
+            Kind::Logged(reference) => SettledError::Logged(reference),
+            Kind::Protocol(error) => SettledError::Protocol(error),
+        }
+    }
+
     /// As a tool reports it. `what` names the tool.
     pub(crate) fn into_tool_result(
         self,
@@ -86,6 +122,7 @@ impl ToolError {
         match self.kind {
             Kind::Visible(message) => Ok(CallToolResult::error(message)),
             Kind::Internal(_) => Ok(CallToolResult::error(services.conceal(what, self))),
+            Kind::Logged(at) => Ok(CallToolResult::error(Services::concealed(what, &at))),
             Kind::Protocol(error) => Err(*error),
         }
     }
@@ -95,6 +132,7 @@ impl ToolError {
         match self.kind {
             Kind::Visible(message) => RpcError::invalid_params(message),
             Kind::Internal(_) => RpcError::internal(services.conceal(what, self)),
+            Kind::Logged(at) => RpcError::internal(Services::concealed(what, &at)),
             Kind::Protocol(error) => *error,
         }
     }
@@ -156,6 +194,7 @@ impl fmt::Display for ToolError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.kind {
             Kind::Visible(message) => message.fmt(f),
+            Kind::Logged(reference) => write!(f, "the failure under reference {reference}"),
             Kind::Protocol(error) => error.fmt(f),
             Kind::Internal(error) => {
                 error.fmt(f)?;

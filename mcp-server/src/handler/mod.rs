@@ -1,6 +1,7 @@
 //! A user's function and all that it sees: its request, its arguments, its `Context`, its reply.
 
 mod approval;
+mod conclude;
 mod context;
 mod endpoint;
 mod env;
@@ -8,6 +9,7 @@ mod error;
 mod extract;
 mod function;
 mod notifier;
+mod once;
 mod outbox;
 mod presence;
 mod reply;

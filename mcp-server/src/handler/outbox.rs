@@ -17,6 +17,8 @@ pub(crate) enum Output {
     Request(Box<mcpbelt_core::Request>),
     /// The reply to a legacy client.
     Written(Vec<u8>),
+    /// An event with an id, from which a legacy client can resume. It need not have a message.
+    Event(String, Option<Box<Self>>),
 }
 
 impl Output {
@@ -27,7 +29,12 @@ impl Output {
             Self::Reply(id, reply) => reply.write(out, &id, Some(services)),
             Self::Request(request) => write_json(out, &request),
             Self::Written(reply) => out.extend_from_slice(&reply),
+            Self::Event(_, message) => message.into_iter().for_each(|it| it.write(out, services)),
         }
+    }
+
+    pub(crate) fn is_reply(&self) -> bool {
+        matches!(self, Self::Reply(..) | Self::Written(_))
     }
 }
 

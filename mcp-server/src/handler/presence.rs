@@ -1,7 +1,7 @@
 //! Whether a request's client is still there, and if not, why it left.
 
 use std::any::Any;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
 use mcpbelt_core::Cancelled;
@@ -34,16 +34,15 @@ impl From<&Cancelled> for Departure {
 
 /// Why a request was dropped, once its transport knows.
 #[derive(Clone, Default)]
-pub(crate) struct DepartureCell(Arc<OnceLock<Departure>>);
+pub(crate) struct DepartureCell(Arc<Mutex<Option<Departure>>>);
 
 impl DepartureCell {
-    /// The first reason stays.
     pub(crate) fn set(&self, departure: Departure) {
-        self.0.get_or_init(|| departure);
+        *lock(&self.0) = Some(departure);
     }
 
     pub(crate) fn get(&self) -> Departure {
-        self.0.get().copied().unwrap_or(Departure::GaveUp)
+        lock(&self.0).unwrap_or(Departure::GaveUp)
     }
 }
 
@@ -103,8 +102,12 @@ impl Request {
         let waited = self.presence.as_ref().and_then(waited).unwrap_or_default();
         let wait = task_wait.iter().copied().chain(self.meta.task_wait()).min();
         let by_setting = wait.map(|wait| wait.saturating_sub(waited));
-        let by_platform =
-            self.delivery.deadline.map(|end| runtime.until(end).saturating_sub(REPLY_MARGIN));
-        [by_setting, by_platform].into_iter().flatten().min()
+        [by_setting, self.time_left(services)].into_iter().flatten().min()
+    }
+
+    /// How much longer the platform lets it wait, if that ends requests.
+    pub(crate) fn time_left(&self, services: &Services) -> Option<Duration> {
+        let left = services.runtime.until(self.delivery.deadline?);
+        Some(left - REPLY_MARGIN.min(left / 4))
     }
 }

@@ -74,6 +74,11 @@ impl Request {
         }
     }
 
+    /// A copy that can still send notifications, for after the request itself has been handed on.
+    pub(crate) fn without_params(&self) -> Self {
+        Self { outbox: self.outbox.clone(), ..self.with(&self.method, JsonObject::new()) }
+    }
+
     /// Who calls, if they are known.
     pub fn principal(&self) -> Option<&Principal> {
         self.extensions.get()

@@ -7,8 +7,8 @@ use mcpbelt_core::{JsonObject, Principal, RequestMeta, RpcError, Task};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::HandlerEnv;
-use crate::replay::Journal;
+use super::Context;
+use crate::replay::{Journal, Seed};
 
 /// How a tool's calls become tasks.
 #[derive(Clone, Copy)]
@@ -18,7 +18,7 @@ pub(crate) struct TaskRules {
     pub(crate) ttl: Option<Duration>,
     pub(crate) poll_interval: Option<Duration>,
     /// Stores a call that has yielded, and returns once any replica would find the task.
-    pub(crate) create: for<'e> fn(&'e HandlerEnv, Yielded) -> BoxFuture<'e, Result<Task, RpcError>>,
+    pub(crate) create: for<'c> fn(&'c Context, Yielded) -> BoxFuture<'c, Result<Task, RpcError>>,
 }
 
 /// A call that has reached `continue_as_task`.
@@ -27,6 +27,8 @@ pub(crate) struct Yielded {
     pub(crate) rules: TaskRules,
     pub(crate) call: StoredCall,
     pub(crate) journal: Journal,
+    /// `None` if the call has not asked.
+    pub(crate) seed: Option<Seed>,
 }
 
 /// What `continue_as_task` does in a run.
@@ -34,9 +36,11 @@ pub(crate) struct Yielded {
 pub(crate) enum TaskMode {
     /// The handler was not declared to become a task.
     Request,
-    /// The client cannot follow a task.
+    /// The client can neither be given a task nor follow one.
     Inline,
+    /// It becomes a task if there is a store.
     MayYield,
+    MustYield,
     /// It is the task with this id.
     Task(String),
 }

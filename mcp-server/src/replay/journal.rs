@@ -12,7 +12,7 @@ use crate::base::Runtime;
 #[derive(Default)]
 pub(crate) struct Journal {
     entries: BTreeMap<(Kind, String), Value>,
-    /// In a task, those that the store does not have yet.
+    /// In a task or under a claim, those that the store does not have yet.
     unsaved: Option<BTreeSet<(Kind, String)>>,
 }
 
@@ -45,6 +45,18 @@ impl Journal {
     /// A task's journal, which keeps track of what is added to it.
     pub(crate) fn stored(entries: Vec<Entry>) -> Self {
         Self { unsaved: Some(BTreeSet::new()), ..Self::new(entries) }
+    }
+
+    /// Adds what an earlier run of this round has finished, and keeps track of additions from now on.
+    pub(crate) fn go_on_from(&mut self, finished: Vec<Entry>) {
+        self.entries.extend(Self::new(finished).entries);
+        self.unsaved = Some(BTreeSet::new());
+    }
+
+    /// What two calls that did the same have in common: all but their ids and the times of sleeps.
+    pub(crate) fn history(&self) -> impl Iterator<Item = (Kind, &str, &Value)> {
+        let entries = self.entries.iter().map(|((kind, key), value)| (*kind, key.as_str(), value));
+        entries.filter(|(kind, ..)| !matches!(kind, Kind::Call | Kind::Sleep))
     }
 
     pub(crate) fn into_entries(self) -> impl Iterator<Item = Entry> {
@@ -117,16 +129,19 @@ impl Journal {
         self.get(Kind::Answer, self.get(Kind::Question, digest)?.as_str()?)
     }
 
-    /// Keeps the answers to questions that were asked, and ignores the rest.
+    /// Keeps the answers to questions that were asked, ignores the rest, and returns whether any
+    /// was new.
     pub(crate) fn record_answers<'a>(
         &mut self,
         answers: impl Iterator<Item = (&'a String, &'a Value)>,
-    ) {
+    ) -> bool {
+        let before = self.entries.len();
         let asked = self.wire_keys();
         let answers: Vec<_> = answers.filter(|(key, _)| asked.contains(key.as_str())).collect();
         for (key, answer) in answers {
             self.append(Kind::Answer, key, || answer.clone());
         }
+        self.entries.len() > before
     }
 }
 

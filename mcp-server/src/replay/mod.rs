@@ -7,18 +7,24 @@
 //! swallowed, and `join!` puts several questions into one round unaided.
 
 mod checkpoints;
+mod claim;
 mod drive;
 mod error;
 mod journal;
+mod ledger;
 mod questions;
 mod round;
 mod sleep;
 mod state;
 mod steps;
+mod used_states;
 
+pub(crate) use claim::{Claim, Claimed, RETRY_PAUSE, WANTED_EVERY};
 pub(crate) use drive::{Drive, Stop};
 pub use error::AskError;
 pub(crate) use error::{Refused, journal_mismatch};
 pub(crate) use journal::{Entry, Journal, Kind};
+pub(crate) use ledger::Ledger;
 pub(crate) use round::{Phase, Report, Round};
-pub(crate) use state::{Binding, Resumed};
+pub(crate) use state::{Binding, Opened, Resumed, Seed};
+pub(crate) use used_states::UsedStates;

@@ -41,12 +41,14 @@ pub(super) struct RoundState {
     pub(super) steps_running: usize,
     /// What ends the run, whatever the handler would make of it.
     pub(super) fault: Option<RpcError>,
+    /// The handler was given an answer that does not fit its question.
+    has_invalid_answer: bool,
     pub(super) phase: Phase,
     pub(super) driver: Option<Waker>,
     /// How many batches of entries have been taken to be stored, and how many of them are.
     taken: u64,
     saved: u64,
-    /// In a task, until when no other worker can have taken it.
+    /// In a task or under a claim, until when steps may begin: no other run can have taken over.
     lease: Option<SystemTime>,
     /// A task's latest report, and whether the worker has yet to take it.
     report: (Report, bool),
@@ -128,18 +130,39 @@ impl Round {
         self.park().await
     }
 
+    /// Has the run stop when it comes to its next step or turn, and not before.
+    pub(crate) fn yield_at_next_step(&self) {
+        self.lock().is_mid_turn = true;
+        self.enter(Phase::Yielding);
+    }
+
+    pub(crate) fn note_invalid_answer(&self) {
+        self.lock().has_invalid_answer = true;
+    }
+
+    pub(crate) fn has_invalid_answer(&self) -> bool {
+        self.lock().has_invalid_answer
+    }
+
     pub(crate) fn take_journal(&self) -> Journal {
         std::mem::take(&mut self.lock().journal)
     }
 
-    /// In a task, waits until the store has all that is in the journal, or never will.
+    /// In a task or under a claim, waits until the store has all that is in the journal, or never will.
     pub(super) async fn save(&self) {
         let batch = {
             let round = self.lock();
             round.taken + u64::from(round.journal.has_unsaved())
         };
+        let is_done = |round: &RoundState| round.saved >= batch || round.phase >= Phase::Settling;
+        if !is_done(&self.lock()) {
+            self.save_soon();
+            self.until(is_done).await;
+        }
+    }
+
+    pub(super) fn save_soon(&self) {
         self.wants_saving.notify_one();
-        self.until(|round| round.saved >= batch || round.phase >= Phase::Settling).await;
     }
 
     pub(crate) async fn wants_saving(&self) {
@@ -160,6 +183,11 @@ impl Round {
         (round.saved, round.lease) = (round.taken, Some(lease));
         drop(round);
         self.changed.notify_waiters();
+    }
+
+    /// Cuts the lease short.
+    pub(crate) fn lease_until(&self, end: SystemTime) {
+        self.lock().lease = Some(end);
     }
 
     /// Whether work may begin. A worker that has been paused or cut off waits here for its lease to

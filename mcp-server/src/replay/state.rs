@@ -42,7 +42,38 @@ struct Sealed {
     /// Release 0.1.0 wrote neither of these two.
     owner: Option<String>,
     task_version: Option<u32>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    is_claimed_in_store: bool,
     state: Resumed,
+}
+
+/// A state that a request has brought.
+pub(crate) struct Opened {
+    pub(crate) state: Resumed,
+    /// Tells it from all others, but for those that [stand for it](Binding::seal). Only the server
+    /// knows it.
+    pub(super) name: String,
+    /// Seconds since 1970.
+    pub(super) expires: u64,
+    pub(super) is_claimed_in_store: bool,
+}
+
+/// What a task's id is made from, so that every run from one state makes the same task.
+pub(crate) struct Seed {
+    pub(crate) seconds: u64,
+    pub(crate) secret: String,
+}
+
+impl Opened {
+    pub(crate) fn seed(&self) -> Seed {
+        Seed { seconds: self.expires, secret: self.name.clone() }
+    }
+}
+
+pub(super) fn start_over(problem: &str) -> RpcError {
+    RpcError::invalid_params(format!(
+        "The requestState {problem}. Send the request again without it, to start over."
+    ))
 }
 
 /// What a state is good for.
@@ -67,11 +98,13 @@ impl Binding {
         Self { request: digest([&call, arguments]), owner, task_version }
     }
 
+    /// A state that `stands_for` an earlier one expires with it, and is used up with it.
     pub(crate) async fn seal(
         self,
         Services { limits, sealer, runtime, .. }: &Services,
         store: &LazyStore,
         mut state: Resumed,
+        stands_for: Option<&Opened>,
     ) -> Result<String, RpcError> {
         let refuse = |problem: String| {
             tracing::error!("{problem}");
@@ -92,12 +125,26 @@ impl Binding {
             ));
         }
         store.fetch_key().await?;
-        // Fixed now, so that a client that sends this state twice gets the same idempotency keys.
+        // Fixed now, so that every run from this state has the same idempotency keys.
         state.journal.call_id(&**runtime);
-        let expires = runtime.since_epoch().saturating_add(limits.state_ttl).as_secs();
+        let (expires, is_claimed_in_store) = match stands_for {
+            Some(earlier) => (earlier.expires, earlier.is_claimed_in_store),
+            None => {
+                let expires = runtime.since_epoch().saturating_add(limits.state_ttl).as_secs();
+                (expires, store.keeps_claims().await)
+            }
+        };
         let mut plain = Vec::new();
         let (binding, owner, task_version) = (self.request, self.owner, Some(self.task_version));
-        let sealed = Sealed { version: VERSION, expires, binding, owner, task_version, state };
+        let sealed = Sealed {
+            version: VERSION,
+            expires,
+            binding,
+            owner,
+            task_version,
+            is_claimed_in_store,
+            state,
+        };
         crate::base::write_json(&mut plain, &sealed);
         let text = sealer.seal(PURPOSE, &plain, &**runtime);
         if text.len() > limits.state_bytes {
@@ -116,30 +163,28 @@ impl Binding {
         services: &Services,
         store: &LazyStore,
         text: &str,
-    ) -> Result<Resumed, RpcError> {
+    ) -> Result<Opened, RpcError> {
         store.fetch_key().await?;
-        let refuse = |problem: &str| {
-            RpcError::invalid_params(format!(
-                "The requestState {problem}. Send the request again without it, to start over."
-            ))
-        };
         let plain = services.sealer.open(PURPOSE, text).ok_or_else(|| {
-            refuse(&format!(
+            start_over(&format!(
                 "was changed, or was sealed with a key that this server does not have (replicas \
                  need the same {SECRET})"
             ))
         })?;
         let sealed = serde_json::from_slice::<Sealed>(&plain).ok().filter(|s| s.version == VERSION);
-        let sealed = sealed.ok_or_else(|| refuse("comes from another release of this server"))?;
+        let sealed =
+            sealed.ok_or_else(|| start_over("comes from another release of this server"))?;
         if sealed.binding != self.request || sealed.owner.is_some() && sealed.owner != self.owner {
-            return Err(refuse("belongs to another tool, other arguments or another caller"));
+            return Err(start_over("belongs to another tool, other arguments or another caller"));
         }
         if sealed.task_version.is_some_and(|version| version != self.task_version) {
-            return Err(refuse("comes from another `task_version` of this tool"));
+            return Err(start_over("comes from another `task_version` of this tool"));
         }
         if services.runtime.since_epoch().as_secs() > sealed.expires {
-            return Err(refuse("has expired (the server's limit `state_ttl`)"));
+            return Err(start_over("has expired (the server's limit `state_ttl`)"));
         }
-        Ok(sealed.state)
+        let Sealed { mut state, expires, is_claimed_in_store, .. } = sealed;
+        let name = json!([state.journal.call_id(&*services.runtime), state.rounds]).to_string();
+        Ok(Opened { state, name, expires, is_claimed_in_store })
     }
 }

@@ -32,7 +32,7 @@ impl Round {
     {
         let result = match self.begin_step(key)? {
             Begun::Remembered(result) => Ok(result),
-            Begun::Running(step) if self.is_leased().await => {
+            Begun::Running(step) if self.may_begin_step().await => {
                 let result = self.inside_step(work()).await;
                 let result = result.and_then(|result| Ok(serde_json::to_value(result)?));
                 if let Ok(result) = &result {
@@ -97,6 +97,14 @@ impl Round {
         Ok(Begun::Running(RunningStep { round: self, key }))
     }
 
+    /// A request stores a step only when another follows, so that its last goes with its reply.
+    async fn may_begin_step(&self) -> bool {
+        if !self.is_task {
+            self.save().await;
+        }
+        self.is_leased().await && self.phase() < Phase::Settling
+    }
+
     async fn inside_step<F: Future>(&self, work: F) -> F::Output {
         struct Restore(*const Round);
         impl Drop for Restore {
@@ -129,7 +137,7 @@ impl Round {
 }
 
 impl RunningStep<'_> {
-    /// A step is in flight until it is stored, so nothing that follows it can begin before.
+    /// A task's step is in flight until it is stored, so nothing that follows it can begin before.
     async fn finish(&self, result: &Value) {
         {
             let mut round = self.round.lock();
@@ -138,7 +146,7 @@ impl RunningStep<'_> {
                 round.journal.append(Kind::Step, self.key, || result.clone());
             }
         }
-        self.round.save().await;
+        if self.round.is_task { self.round.save().await } else { self.round.save_soon() }
     }
 }
 

@@ -16,7 +16,7 @@ use crate::extensions::prompts::Prompts;
 use crate::extensions::resources::{ResourceProvider, Resources};
 use crate::extensions::subscriptions::Subscriptions;
 use crate::extensions::tasks::{Role, Tasks, has_task_tools};
-use crate::extensions::tools::Tools;
+use crate::extensions::tools::{CallTool, Tools};
 use crate::handler::HandlerEnv;
 use crate::store::{LazyStore, StoreNeeds};
 use crate::transport::Backend;
@@ -38,6 +38,7 @@ impl App {
         let env = Arc::new(HandlerEnv {
             services: services.clone(),
             store: store.clone(),
+            used_states: config.used_states.clone(),
             states: config.states.clone(),
             errors: config.errors.clone(),
             logging: config.logging,
@@ -48,6 +49,13 @@ impl App {
         let audit = |writer| AuditLog { writer, runtime: config.runtime.clone() };
         let observer = Observer { audit: config.audit.clone().map(audit) };
         let auth = config.http.auth.clone();
+        let lister = Lister { authorizer: authorizer.clone(), ttl: config.list_ttl };
+        let tools = Arc::new(Tools {
+            env: env.clone(),
+            lister: lister.clone(),
+            registry: lists.tools.clone(),
+            is_taken_over: config.custom.answers_any(&["tools/list", "tools/call"]),
+        });
         let tasks = Arc::new(Tasks {
             env: env.clone(),
             tools: lists.tools.clone(),
@@ -55,11 +63,13 @@ impl App {
             observer: observer.clone(),
             with_tenant: Box::new(move |caller| auth.with_tenant(caller)),
             works_in_background: (config.role == Role::All && !config.is_serverless).into(),
+            works_in_requests: config.role == Role::All && config.is_serverless,
+            call_tool: (!config.custom.answers_any(&["tools/call"]))
+                .then(|| CallTool(tools.clone())),
         });
 
         let mut registrar = Registrar::new(env.clone());
-        let lister = Lister { authorizer: authorizer.clone(), ttl: config.list_ttl };
-        let (extensions, resources) = extensions(config, lists, &env, &lister, &tasks);
+        let (extensions, resources) = extensions(config, lists, tools, &tasks);
         for extension in extensions {
             extension.register(&mut registrar);
         }
@@ -114,11 +124,10 @@ fn store(config: &Config, lists: &Lists, services: &Arc<Services>) -> LazyStore 
 fn extensions(
     config: &Config,
     lists: &Lists,
-    env: &Arc<HandlerEnv>,
-    lister: &Lister,
+    tools: Arc<Tools>,
     tasks: &Arc<Tasks>,
 ) -> (Vec<Arc<dyn Extension>>, Arc<Resources>) {
-    let custom = &config.custom;
+    let (custom, env, lister) = (&config.custom, &tools.env, &tools.lister);
     let apps = Arc::new(Apps { tools: lists.tools.clone(), authorizer: lister.authorizer.clone() });
     #[cfg(feature = "skills")]
     let skills = Arc::new(crate::extensions::skills::SkillsExtension {
@@ -143,12 +152,7 @@ fn extensions(
         ]),
     });
     let mut all: Vec<Arc<dyn Extension>> = vec![
-        Arc::new(Tools {
-            env: env.clone(),
-            lister: lister.clone(),
-            registry: lists.tools.clone(),
-            is_taken_over: custom.answers_any(&["tools/list", "tools/call"]),
-        }),
+        tools.clone(),
         Arc::new(Prompts {
             env: env.clone(),
             lister: lister.clone(),

@@ -17,6 +17,7 @@ use crate::extensions::skills::SkillRegistry;
 use crate::extensions::tasks::Role;
 use crate::extensions::tools::Tool;
 use crate::handler::ErrorDescriptions;
+use crate::replay::UsedStates;
 use crate::store::Source;
 use crate::store::changes::Hub;
 use crate::transport::http::HttpSettings;
@@ -34,6 +35,8 @@ pub(super) struct Config {
     pub(super) runtime: Arc<dyn Runtime>,
     /// One for all servers that are built from the same `Server::new`.
     pub(super) shutdown: Arc<Shutdown>,
+    /// As is this, since they open each other's states.
+    pub(super) used_states: Arc<UsedStates>,
 
     pub(super) states: http::Extensions,
     pub(super) errors: ErrorDescriptions,
@@ -67,6 +70,7 @@ impl Config {
             logging: false,
             runtime,
             shutdown: Arc::default(),
+            used_states: Arc::default(),
             states: http::Extensions::new(),
             errors: ErrorDescriptions::default(),
             custom: Custom::default(),

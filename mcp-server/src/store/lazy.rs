@@ -1,5 +1,6 @@
 //! A server's store: when it is opened, what starts with it, and what a caller is told when it fails.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -25,6 +26,7 @@ pub struct LazyStore {
     needs: Box<dyn Fn() -> StoreNeeds + Send + Sync>,
     open: OnceCell<OpenStore>,
     on_open: Mutex<Vec<OnOpen>>,
+    has_warned: AtomicBool,
 }
 
 opaque_debug!(LazyStore);
@@ -58,8 +60,8 @@ impl LazyStore {
         hub: Arc<Hub>,
         needs: impl Fn() -> StoreNeeds + Send + Sync + 'static,
     ) -> Self {
-        let (open, on_open) = Default::default();
-        Self { services, source, hub, needs: Box::new(needs), open, on_open }
+        let (open, on_open, has_warned) = Default::default();
+        Self { services, source, hub, needs: Box::new(needs), open, on_open, has_warned }
     }
 
     /// Opens the store, and makes the default one if there is none yet. The error is fit for a
@@ -125,6 +127,35 @@ impl LazyStore {
     /// A serverless function cannot keep the default store's file.
     pub(crate) fn is_lacking(&self) -> bool {
         self.services.platform.is_serverless && !self.is_given()
+    }
+
+    /// Whether a client without the Tasks extension can be given a task. Its next request may reach
+    /// any replica, and the default store serves only one host.
+    pub(crate) fn can_be_followed(&self) -> bool {
+        self.is_given() || cfg!(feature = "sqlite") && !self.services.platform.looks_deployed()
+    }
+
+    /// Whether there is a store at all, be it down for now. It makes the default one if it can.
+    pub(crate) async fn exists(&self) -> bool {
+        if self.is_given() || self.is_open() {
+            return true;
+        }
+        if self.is_lacking() || !cfg!(feature = "sqlite") {
+            return false;
+        }
+        let Err(error) = self.try_open(OpenMode::Create).await else { return true };
+        let cannot_exist = matches!(error.kind(), StoreErrorKind::Missing | StoreErrorKind::Other);
+        if cannot_exist && !self.has_warned.swap(true, Ordering::Relaxed) {
+            tracing::warn!("without a store, no call survives its request: {error}");
+        }
+        !cannot_exist
+    }
+
+    /// Whether the use of a `requestState` that is sealed now is recorded here. With a secret a state
+    /// outlives this process, so a server that has tasks makes its default store for that.
+    pub(crate) async fn keeps_claims(&self) -> bool {
+        let would_make_one = self.services.sealer.is_configured() && (self.needs)().has_task_tools;
+        self.is_open() || would_make_one && self.exists().await
     }
 
     /// Whether all replicas seal with the same key, or there are no others.

@@ -41,6 +41,11 @@ impl Exchange {
     ) -> Self {
         Self { handler: Some(Box::pin(handler(outbox.clone()))), outbox, reply: None, paced: true }
     }
+
+    /// Drops the handler now.
+    pub(crate) fn stop(&mut self) {
+        self.handler = None;
+    }
 }
 
 impl Stream for Exchange {

@@ -120,7 +120,7 @@ impl Lambda<'_> {
         let margin = MARGIN.min(left / 4);
         let left = (left - margin).min(front.longest_wait());
         let end = self.runtime().now() + left;
-        let delivery = Delivery { can_stream: streams, deadline: Some(end) };
+        let delivery = Delivery { can_stream: streams, deadline: Some(end), ..Delivery::default() };
         let finish = self.finish_by(end + margin / 2, finish);
         // lambda_http puts the stage in front, even where the client's URL has none.
         *request.uri_mut() = request.raw_http_path().parse().unwrap_or_default();

@@ -227,6 +227,7 @@ async fn a_tool_that_needs_approval_is_not_even_started_before_a_yes_to_these_ar
     send(&server, &mute).await.refused(400, -32021, "elicitation");
     assert!(events.all().is_empty());
 
+    let asked = send(&server, &first).await.result();
     let own = send(&server, &retry(&first, &asked, json!({APPROVAL: yes()}))).await.result();
     assert_eq!(send(&server, &retry(&first, &own, json!({"own": yes()}))).await.text(), "Erased.");
     let asked = send(&server, &named("raw")).await.result();
@@ -272,8 +273,8 @@ async fn the_audit_log_has_each_decision_and_outcome_and_no_secret() {
     {
         as_caller(&server, staff(), &message).await;
     }
-    let asked = as_caller(&server, staff(), &named("ask")).await.result();
     for action in ["accept", "decline"] {
+        let asked = as_caller(&server, staff(), &named("ask")).await.result();
         as_caller(
             &server,
             staff(),
@@ -305,12 +306,13 @@ async fn the_audit_log_has_each_decision_and_outcome_and_no_secret() {
             "a://host/r allowed error",
             "ask asked input_required",
             "ask approved ok",
+            "ask asked input_required",
             "ask declined tool_error",
             "hang allowed cancelled",
             "- unauthenticated error",
         ]
     );
-    assert!(lines[8]["durationMs"].as_f64().unwrap() >= 19.0);
+    assert!(lines[9]["durationMs"].as_f64().unwrap() >= 19.0);
     let first = lines[0].as_object_mut().unwrap();
     humantime::parse_rfc3339(first.remove("time").unwrap().as_str().unwrap()).unwrap();
     first.remove("durationMs");

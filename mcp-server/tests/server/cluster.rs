@@ -1,13 +1,15 @@
 //! Replicas that can be frozen, as a process is by SIGSTOP, and a client for their tasks.
 
+use std::future::poll_fn;
 use std::pin::Pin;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
+use std::task::{self, Poll};
 use std::time::{Duration, SystemTime};
 
 use mcpbelt_server::store::{MemoryStore, TaskRecord};
 use mcpbelt_server::{Context, Principal, Runtime, Server, State, Tokio, Tool, ToolError};
 use serde_json::{Value, json};
-use tokio::sync::watch;
+use tokio::sync::{oneshot, watch};
 use tokio::time::Instant;
 
 use crate::spy::SpyStore;
@@ -38,6 +40,24 @@ pub async fn toil(seconds: f64) -> Result<(), ToolError> {
 #[derive(Clone, Default)]
 struct Host {
     frozen: watch::Sender<bool>,
+    /// How often its futures have been polled, and after how many polls it freezes.
+    polls: Arc<Mutex<(usize, Option<usize>)>>,
+}
+
+impl Host {
+    fn poll<T>(
+        &self,
+        future: &mut Pin<Box<dyn Future<Output = T> + Send>>,
+        cx: &mut task::Context,
+    ) -> Poll<T> {
+        let polled = future.as_mut().poll(cx);
+        let (polls, last) = &mut *self.polls.lock().unwrap();
+        *polls += 1;
+        if Some(*polls) == *last {
+            self.frozen.send_replace(true);
+        }
+        polled
+    }
 }
 
 impl Runtime for Host {
@@ -56,7 +76,7 @@ impl Runtime for Host {
                 tokio::select! {
                     biased;
                     _ = frozen.changed() => {}
-                    () = &mut future, if !*host.frozen.borrow() => return,
+                    () = poll_fn(|cx| host.poll(&mut future, cx)), if !*host.frozen.borrow() => return,
                 }
             }
         }));
@@ -144,6 +164,45 @@ impl Replica {
         self.host.frozen.send_replace(true);
     }
 
+    /// Kills it at the await that its futures come to after this many polls.
+    pub fn freeze_after(&self, polls: usize) {
+        self.host.polls.lock().unwrap().1 = Some(polls);
+    }
+
+    pub fn is_frozen(&self) -> bool {
+        *self.host.frozen.borrow()
+    }
+
+    /// Runs `work` as a part of this replica. `None` if that is frozen first.
+    pub async fn run<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = T> + Send + 'static,
+    ) -> Option<T> {
+        let ((done, output), mut frozen) = (oneshot::channel(), self.host.frozen.subscribe());
+        self.host.spawn(Box::pin(async { _ = done.send(work.await) }));
+        tokio::select! {
+            biased;
+            output = output => output.ok(),
+            _ = frozen.wait_for(|frozen| *frozen) => None,
+        }
+    }
+
+    /// Sends a request as a client without the extension does. `None` if the replica dies first.
+    pub fn plain(&self, request: &Value) -> impl Future<Output = Option<Answer>> + use<> {
+        let (replica, server, post) = (self.clone(), self.server.clone(), self.as_caller(request));
+        async move { replica.run(async move { crate::wire::post(&server, post).await }).await }
+    }
+
+    /// As [`plain`](Self::plain), and dropping it hangs up.
+    pub async fn follow(&self, request: &Value) -> Answer {
+        post(&self.server, self.as_caller(request)).await
+    }
+
+    pub async fn hang_up_after(&self, seconds: f64, request: &Value) {
+        let reply = tokio::time::timeout(Duration::from_secs_f64(seconds), self.follow(request));
+        reply.await.unwrap_err();
+    }
+
     pub fn thaw(&self) {
         self.host.frozen.send_replace(false);
     }
@@ -153,7 +212,11 @@ impl Replica {
     }
 
     pub fn http(&self, request: Value) -> http::Request<String> {
-        let mut post = http(&with_tasks(request));
+        self.as_caller(&with_tasks(request))
+    }
+
+    fn as_caller(&self, request: &Value) -> http::Request<String> {
+        let mut post = http(request);
         self.caller.map(|caller| post.extensions_mut().insert(Principal::new(caller)));
         post
     }

@@ -30,6 +30,7 @@ async fn only_a_yes_goes_on_whether_or_not_the_handler_uses_anyhow() {
         assert_eq!(asked["inputRequests"]["go"]["params"]["message"], "Launch?");
 
         let answer = async |action| {
+            let asked = send(&server, &call).await.result();
             send(&server, &retry(&call, &asked, json!({"go": {"action": action}}))).await
         };
         assert_eq!(answer("accept").await.text(), "Launched.");
@@ -223,9 +224,9 @@ async fn a_typed_form_is_shown_in_the_forms_own_dialect_and_its_answer_is_checke
         .await
     };
     let good = json!({"email": "a@example.com", "guests": 2, "seat": "Window", "meals": ["Lunch"]});
-    assert_eq!(answer(good.clone()).await.result()["structuredContent"], good);
     answer(json!({"email": "a@example.com", "guests": 9})).await.refused(200, -32602, "`guests`");
     answer(json!({"email": "nobody", "guests": 1})).await.refused(200, -32602, "`email`");
+    assert_eq!(answer(good.clone()).await.result()["structuredContent"], good);
 }
 
 #[tokio::test]

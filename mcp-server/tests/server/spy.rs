@@ -32,6 +32,14 @@ pub struct Spy {
     pub owner: Option<String>,
     pub gives_no_hints: bool,
     pub loses_appends: bool,
+    /// Seeds the few milliseconds that each call then takes on its way there, and on its way back.
+    pub lag: Option<u64>,
+}
+
+/// The next number of a seeded sequence.
+pub fn roll(state: &mut u64) -> u64 {
+    *state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
+    *state >> 33
 }
 
 fn at_once<T>(call: Pending<'_, T>) -> T {
@@ -71,6 +79,31 @@ impl SpyStore {
         self.spy().puts.iter().flat_map(read).collect()
     }
 
+    /// How many calls have written anything.
+    pub fn writes(&self) -> usize {
+        let methods = ["create_task", "update_task", "put", "put_if_absent", "append"];
+        methods.iter().filter_map(|method| self.spy().calls.get(method).copied()).sum()
+    }
+
+    async fn travel(&self) {
+        let lag = self.spy().lag.as_mut().map(roll);
+        if let Some(lag) = lag {
+            tokio::time::sleep(Duration::from_millis(1 + lag % 4)).await;
+        }
+    }
+
+    async fn call<T>(
+        &self,
+        method: &'static str,
+        call: impl Future<Output = Result<T, StoreError>>,
+    ) -> Result<T, StoreError> {
+        self.travel().await;
+        self.record(method)?;
+        let output = call.await;
+        self.travel().await;
+        output
+    }
+
     fn record(&self, method: &'static str) -> Result<(), StoreError> {
         *self.spy().calls.entry(method).or_default() += 1;
         self.fault.borrow().map_or(Ok(()), |kind| Err(StoreError::new(kind, "the plug is out")))
@@ -80,32 +113,27 @@ impl SpyStore {
 macro_rules! forward {
     ($($method:ident($($name:ident: $input:ty),*) -> $output:ty;)*) => {$(
         fn $method<'a>(&'a self, $($name: $input),*) -> Pending<'a, $output> {
-            Box::pin(async move {
-                self.record(stringify!($method))?;
-                self.inner.$method($($name),*).await
-            })
+            Box::pin(self.call(stringify!($method), async move { self.inner.$method($($name),*).await }))
         }
     )*};
 }
 
 impl TaskStore for SpyStore {
     fn create_task<'a>(&'a self, task: &'a NewTask) -> Pending<'a, Created> {
-        Box::pin(async {
-            self.record("create_task")?;
+        Box::pin(self.call("create_task", async {
             let owner = self.spy().owner.clone().or(task.owner.clone());
             self.inner.create_task(&NewTask { owner, ..task.clone() }).await
-        })
+        }))
     }
 
     fn get_task<'a>(&'a self, id: &'a str) -> Pending<'a, Option<TaskRecord>> {
         let delay = self.spy().read_delay;
-        Box::pin(async move {
-            self.record("get_task")?;
+        Box::pin(self.call("get_task", async move {
             if !delay.is_zero() {
                 tokio::time::sleep(delay).await;
             }
             self.inner.get_task(id).await
-        })
+        }))
     }
 
     fn sweep_tasks(&self, limit: usize) -> Pending<'_, usize> {
@@ -126,11 +154,10 @@ impl TaskStore for SpyStore {
 
 impl KeyValueStore for SpyStore {
     fn put<'a>(&'a self, put: &'a Put) -> Pending<'a, ()> {
-        Box::pin(async {
-            self.record("put")?;
+        Box::pin(self.call("put", async {
             self.spy().puts.push(put.clone());
             self.inner.put(put).await
-        })
+        }))
     }
 
     forward! {

@@ -44,6 +44,25 @@ pub fn retry(request: &Value, asked: &Value, answers: Value) -> Value {
     retry
 }
 
+pub fn no() -> Value {
+    json!({"action": "decline"})
+}
+
+/// A call of `wait_for_task` or `cancel_task`.
+pub fn about_task(tool: &str, id: &str) -> Value {
+    request("tools/call", json!({"name": tool, "arguments": {"taskId": id}}))
+}
+
+/// The id in a result that is not finished.
+#[track_caller]
+pub fn unfinished(result: &Value) -> String {
+    assert_eq!(result["isError"], true, "{result}");
+    result["_meta"]["mcpbelt/unfinished"]["taskId"]
+        .as_str()
+        .unwrap_or_else(|| panic!("{result}"))
+        .into()
+}
+
 pub fn yes() -> Value {
     json!({"action": "accept"})
 }
@@ -68,12 +87,16 @@ pub async fn open(server: &Server, post: Request<String>) -> Response<Body> {
 
 /// The next message of a body, `null` for a comment, and `None` at the end.
 pub async fn next(body: &mut Body) -> Option<Value> {
+    next_event(body).await.map(|(_, message)| message)
+}
+
+/// The same, with the event's id if it has one. An event that is only an id has `null` too.
+pub async fn next_event(body: &mut Body) -> Option<(Option<String>, Value)> {
     let event = body.frame().await?.unwrap().into_data().unwrap();
-    Some(
-        event
-            .strip_prefix(b"data: ")
-            .map_or(Value::Null, |data| serde_json::from_slice(data).unwrap()),
-    )
+    let field = |name| str::from_utf8(&event).unwrap().lines().find_map(|it| it.strip_prefix(name));
+    let data = field("data: ").filter(|data| !data.is_empty());
+    let message = data.map_or(Value::Null, |data| serde_json::from_str(data).unwrap());
+    Some((field("id: ").map(String::from), message))
 }
 
 #[derive(Debug)]

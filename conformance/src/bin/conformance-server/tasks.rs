@@ -1,4 +1,4 @@
-//! Tools that become tasks: those that the suite asks for, and two for tests of crashes.
+//! Tools that become tasks: those that the suite asks for, and some for tests of crashes and resent answers.
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -22,6 +22,8 @@ pub fn add(server: Server) -> Server {
         .tool(Tool::new("test_tool_with_task", "Asks, then greets", ask_first).requires_task())
         .tool(Tool::new("count_steps", "Writes a line in each step", count).may_become_task())
         .tool(Tool::new("count_and_ask", "Asks, counts, asks, counts", saga).may_become_task())
+        .tool(Tool::new("count_and_confirm", "Counts, asks, counts", halves).may_become_task())
+        .tool(Tool::new("pay_once", "Confirms, then writes a line outside any step", pay_once))
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -119,4 +121,25 @@ async fn saga(cx: Context, Args(count): Args<Count>) -> Result<String, ToolError
     let Person { name } = cx.form("who", "Half done. Who is the rest for?").await?;
     count.run(&cx, count.steps / 2..count.steps).await?;
     Ok(format!("Counted {} steps for {name}.", count.steps))
+}
+
+async fn halves(cx: Context, Args(count): Args<Count>) -> Result<String, ToolError> {
+    cx.continue_as_task().await?;
+    count.run(&cx, 0..count.steps / 2).await?;
+    cx.confirm("rest", "Half done. Count the rest?").await?;
+    count.run(&cx, count.steps / 2..count.steps).await?;
+    Ok(format!("Counted {} steps.", count.steps))
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Payment {
+    /// Gets a line for each payment.
+    file: PathBuf,
+}
+
+/// Returns how many lines the file then has.
+async fn pay_once(cx: Context, Args(Payment { file }): Args<Payment>) -> Result<String, ToolError> {
+    cx.confirm("pay", "Pay?").await?;
+    append(&file, 1)?;
+    Ok(std::fs::read_to_string(&file)?.lines().count().to_string())
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use mcpbelt_core::internal::Validator;
 use mcpbelt_core::{
     ElicitAction, ElicitParams, ElicitResult, InputRequest, JsonObject, RpcError, TaskStatus,
-    from_value,
+    excerpt, from_value,
 };
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use super::format::{Detail, Reader, Writer};
 use crate::base::Services;
 use crate::replay::Kind;
-use crate::store::{TaskRecord, Update};
+use crate::store::{Row, TaskRecord, Update};
 
 /// The update that records the answers to open questions, if there are any. The rest are ignored.
 /// With the last answer, the task falls due.
@@ -44,6 +44,25 @@ pub(super) fn accept(
         Update::new(task, None).with_transition(TaskStatus::InputRequired, Some(open))
     };
     Ok((!rows.is_empty()).then_some(Update { rows, ..update }))
+}
+
+/// Refuses answers that differ from those which the task has taken under the same keys.
+pub(super) fn check_repeated(
+    services: &Services,
+    id: &str,
+    rows: &[Row],
+    responses: &JsonObject,
+) -> Result<(), RpcError> {
+    let reader = Reader::new(services, id);
+    for (key, answer) in responses {
+        if reader.entry(rows, Kind::Answer, key)?.is_some_and(|first| first != *answer) {
+            let key = excerpt(key, 100);
+            return Err(RpcError::invalid_params(format!(
+                "The question `{key}` has already been given a different answer, which stands."
+            )));
+        }
+    }
+    Ok(())
 }
 
 #[expect(deprecated, reason = "a task may still sample, or ask for roots")]

@@ -2,46 +2,122 @@
 
 use std::time::Duration;
 
-use mcpbelt_core::{Principal, RpcError, Task};
+use mcpbelt_core::{JsonObject, Principal, RpcError, Task, TaskStatus};
+use serde_json::json;
 
-use super::format::Writer;
+use super::attendance::{Attendance, Attended};
+use super::change::change;
+use super::format::{Detail, Writer};
+use super::id::{new_fingerprint, new_id};
+use super::pickup::pick_up;
 use super::view::view;
-use crate::base::NEEDS_A_STORE;
-use crate::handler::{HandlerEnv, Yielded};
-use crate::store::{Created, NewTask};
+use crate::base::{NEEDS_A_STORE, digest};
+use crate::handler::{Context, HandlerEnv, Request, StoredCall, TaskRules, Yielded};
+use crate::store::{Created, NewTask, Row, TaskRecord, Update};
 
-const ID_DIGITS: usize = 40;
+/// The `task_version` of a call that is stored with its result, so that no worker runs it again.
+const ALREADY_RUN: u32 = u32::MAX;
 
-/// Whether this could be an id that [`create`] made. Nothing else is looked up.
-pub(super) fn is_id(text: &str) -> bool {
-    text.len() == ID_DIGITS && text.bytes().all(|byte| byte.is_ascii_hexdigit())
-}
-
-/// Stores the call with its journal. It returns only once any replica would find the task.
-pub(super) async fn create(
-    HandlerEnv { services, store, .. }: &HandlerEnv,
-    Yielded { tool, rules, call, mut journal }: Yielded,
-) -> Result<Task, RpcError> {
-    let limits = &services.limits;
+/// Stores the call with its journal, unless it has a task already. It returns only once any replica
+/// would find that.
+pub(super) async fn create(cx: &Context, yielded: Yielded) -> Result<Task, RpcError> {
+    let (env, request) = (&cx.0.env, &cx.0.request);
+    let HandlerEnv { services, store, .. } = &**env;
     if store.is_lacking() {
         return Err(RpcError::internal(format!("No task was made: {NEEDS_A_STORE}.")));
     }
-    let runtime = &*services.runtime;
-    // 128 random bits. The time before them keeps new rows together in the store's indexes, so
-    // that a write costs the same however many tasks there are.
-    let seconds = runtime.since_epoch().as_secs() as u32;
-    let id = format!("{seconds:08x}{:032x}", u128::from_be_bytes(runtime.random()));
+    let (open, interval) = (store.open().await?, yielded.rules.poll_interval);
+    let mut id = new_id(&*services.runtime, yielded.seed.as_ref());
+    let follower = request.presence.as_ref().filter(|_| !request.declares_tasks());
+    if follower.is_some() {
+        id += &fingerprint(request, &yielded);
+    }
+    // An earlier run from the same state may have died just after it made the task.
+    if yielded.seed.is_some()
+        && let Some(record) = store.call(open.store.get_task(&id)).await?
+    {
+        return Ok(view(services, &record, interval)?);
+    }
+    let Some(follower) = follower else {
+        return Ok(view(services, &start(env, id, yielded).await?, interval)?);
+    };
 
+    let attended = Attended::new(env, open, &id);
+    let owner = request.principal().map(Principal::owner);
+    if let Some(record) = pick_up(&attended, &yielded.tool, owner.as_deref()).await? {
+        follower.hold(Attendance::join(Attended::new(env, open, &record.id), request));
+        return Ok(view(services, &record, interval)?);
+    }
+    let ttl = yielded.rules.ttl.unwrap_or(services.limits.task_ttl);
+    follower.hold(Attendance::begin(attended.clone(), request));
+    // Together, so that a store that commits in groups syncs once. Without its mark a task is only
+    // not picked up.
+    let (_, record) = tokio::join!(attended.mark(ttl), start(env, id, yielded));
+    Ok(view(services, &record?, interval)?)
+}
+
+/// What a retry has in common with its first try.
+fn fingerprint(request: &Request, Yielded { tool, call, journal, .. }: &Yielded) -> String {
+    let StoredCall { version, arguments, responses, own_state, folder, .. } = call;
+    let caller = (request.principal().map(Principal::owner), request.delivery.has_one_client);
+    let history = Vec::from_iter(journal.history());
+    let rest = json!([caller, tool, version, folder, history, responses, own_state]);
+    new_fingerprint(&digest([&rest, arguments]))
+}
+
+async fn start(env: &HandlerEnv, id: String, yielded: Yielded) -> Result<TaskRecord, RpcError> {
+    let Yielded { tool, rules, call, mut journal, .. } = yielded;
     // Fixed now, so that a step that a crash repeats has the same idempotency key.
-    journal.call_id(runtime);
-    let writer = Writer::new(services, &id);
-    let entries = journal.into_entries().map(|entry| writer.entry(entry));
-    let rows: Vec<_> = entries.chain([writer.call(&call)]).collect();
-    limits.check_journal(rows.iter().map(|row| row.value.len()).sum())?;
+    journal.call_id(&*env.services.runtime);
+    let writer = Writer::new(&env.services, &id);
+    let rows = journal.into_entries().map(|entry| writer.entry(entry)).collect();
+    let record = insert(env, &id, (tool, rules), &call, rows).await?;
+    env.store.wake(&id, Duration::ZERO).await;
+    Ok(record)
+}
 
-    let open = store.open().await?;
+/// Makes a task of a call that has its result already, for a client that has to be given one.
+pub(super) async fn create_completed(
+    env: &HandlerEnv,
+    (tool, rules): (String, TaskRules),
+    request: &Request,
+    result: JsonObject,
+) -> Result<Task, RpcError> {
+    let (services, detail) = (&*env.services, Detail::Result(result));
+    services.limits.check_result(&detail)?;
+    let call = StoredCall {
+        version: ALREADY_RUN,
+        arguments: json!({}),
+        meta: Box::default(),
+        principal: request.principal().cloned(),
+        responses: None,
+        own_state: None,
+        folder: None,
+    };
+    let id = new_id(&*services.runtime, None);
+    let record = insert(env, &id, (tool, rules), &call, Vec::new()).await?;
+    let (task, detail) =
+        (view(services, &record, None)?, Writer::new(services, &id).detail(&detail));
+    change(env, record, |task| {
+        let completed = Update::new(task, None);
+        Ok(Some(completed.with_transition(TaskStatus::Completed, Some(detail.clone()))))
+    })
+    .await?;
+    Ok(task)
+}
+
+async fn insert(
+    HandlerEnv { services, store, .. }: &HandlerEnv,
+    id: &str,
+    (tool, rules): (String, TaskRules),
+    call: &StoredCall,
+    mut rows: Vec<Row>,
+) -> Result<TaskRecord, RpcError> {
+    let (limits, open) = (&services.limits, store.open().await?);
+    rows.push(Writer::new(services, id).call(call));
+    limits.check_journal(rows.iter().map(|row| row.value.len()).sum())?;
     let task = NewTask {
-        id,
+        id: id.into(),
         deployment: open.deployment.clone(),
         tool,
         owner: call.principal.as_ref().map(Principal::owner),
@@ -51,10 +127,7 @@ pub(super) async fn create(
         owner_quota: limits.tasks_per_caller,
     };
     let (whose, name, limit) = match store.call(open.store.create_task(&task)).await? {
-        Created::Task(record) => {
-            store.wake(&record.id, Duration::ZERO).await;
-            return Ok(view(services, &record, rules.poll_interval)?);
-        }
+        Created::Task(record) => return Ok(*record),
         Created::DeploymentFull => ("The server has", "unfinished_tasks", task.deployment_quota),
         Created::OwnerFull => ("You have", "tasks_per_caller", task.owner_quota),
     };

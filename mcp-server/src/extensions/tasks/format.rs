@@ -22,7 +22,7 @@ use serde_json::{Value, json};
 
 use crate::base::{Runtime, Sealer, Services, digest};
 use crate::handler::StoredCall;
-use crate::replay::{Entry, Report};
+use crate::replay::{Entry, Kind, Report};
 use crate::store::{Row, TaskRecord};
 
 const VERSION: u64 = 1;
@@ -84,6 +84,10 @@ fn purpose(id: &str, place: &str) -> String {
     format!("task {id} {place}")
 }
 
+fn row_key(kind: Kind, key: &str) -> String {
+    digest([&json!([kind, key])])
+}
+
 impl Writer<'_> {
     fn write(self, place: &str, value: impl Serialize) -> String {
         let plain = serde_json::to_string(&(VERSION, value)).expect("the parts have string keys");
@@ -98,7 +102,7 @@ impl Writer<'_> {
     }
 
     pub(super) fn entry(self, entry: Entry) -> Row {
-        let key = digest([&json!([entry.0, entry.1])]);
+        let key = row_key(entry.0, &entry.1);
         Row { value: self.write(&key, entry), key }
     }
 
@@ -129,6 +133,18 @@ impl Reader<'_> {
     pub(super) fn call(self, rows: &[Row]) -> Result<StoredCall, Unreadable> {
         let call = rows.iter().find(|row| row.key == CALL).ok_or(Unreadable::Damaged)?;
         self.read(CALL, &call.value)
+    }
+
+    /// The value of one entry of the journal.
+    pub(super) fn entry(
+        self,
+        rows: &[Row],
+        kind: Kind,
+        key: &str,
+    ) -> Result<Option<Value>, Unreadable> {
+        let place = row_key(kind, key);
+        let row = rows.iter().find(|row| row.key == place);
+        row.map(|row| self.read(&place, &row.value).map(|entry: Entry| entry.2)).transpose()
     }
 
     pub(super) fn journal(self, rows: &[Row]) -> Result<(StoredCall, Vec<Entry>), Unreadable> {

@@ -10,9 +10,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, SystemTime};
 
 use futures_util::FutureExt;
-use futures_util::future::Fuse;
-use mcpbelt_core::{RpcError, TaskStatus};
+use futures_util::future::{Fuse, FusedFuture};
+use mcpbelt_core::{RpcError, TaskStatus, excerpt};
 use tokio::sync::OwnedSemaphorePermit;
+use tracing::Instrument;
 
 use super::Tasks;
 use super::format::{Detail, Reader, Writer};
@@ -36,6 +37,8 @@ pub(super) struct Handover {
     pub(super) at_latest: Option<SystemTime>,
     /// How long a step in flight then has.
     pub(super) grace: Duration,
+    /// Whether code outside steps gets that time too, to come to its next step.
+    pub(super) waits_for_next_step: bool,
 }
 
 impl Handover {
@@ -64,6 +67,7 @@ pub(super) struct LeaseGuard {
     /// When the last claim or write was sent. The lease cannot have begun before.
     renewed: SystemTime,
     advanced: SystemTime,
+    is_pausing: bool,
 }
 
 /// The task is out of this worker's hands, and nothing more is written.
@@ -88,18 +92,26 @@ impl LeaseGuard {
             journal_bytes: 0,
             renewed: claimed,
             advanced: claimed,
+            is_pausing: false,
         }
     }
 
     /// Sets `has_declined` if this replica turns out to be unable to run the task.
-    pub(super) async fn run(mut self, has_declined: &AtomicBool) {
+    pub(super) async fn run(self, has_declined: &AtomicBool) {
+        // Whoever has all of an id may be able to read the task.
+        let (id, tool) = (excerpt(&self.task.id, 16), &self.task.tool);
+        let span = tracing::info_span!(parent: None, "task", %id, tool);
+        self.hold(has_declined).instrument(span).await;
+    }
+
+    async fn hold(mut self, has_declined: &AtomicBool) {
         let (hub, lease) = (self.tasks.env.store.hub.clone(), Change::Lease(self.task.id.clone()));
         if self.task.attempts > 1 {
             tracing::info!("taking the task over from a worker that was lost");
             // That worker may be alive, and only late.
             hub.publish(&lease);
         }
-        let registration = hub.join([lease]);
+        let registration = hub.join([lease, Change::Pause(self.task.id.clone())]);
         if let Ok((ending, update)) = self.run_to_ending(&registration).await {
             has_declined.fetch_or(matches!(ending, Ending::Declined(_)), Ordering::Relaxed);
             let _ = self.write(&self.final_update(ending, update)).await;
@@ -172,12 +184,22 @@ impl LeaseGuard {
                 biased;
                 ending = &mut running.ended => return ending.map_err(|_| LeaseLost),
                 () = &mut handover => return Ok(Ending::Due(Duration::ZERO)),
-                () = self.handover.begins(services), if round.phase() == Phase::Running => {
-                    round.enter(Phase::Yielding);
+                () = self.handover.begins(services), if handover.is_terminated() => {
+                    if self.handover.waits_for_next_step {
+                        round.yield_at_next_step();
+                    } else {
+                        round.enter(Phase::Yielding);
+                    }
                     handover = runtime.sleep(self.handover.grace).fuse();
                 }
                 () = &mut tick => (tick, ticked) = (runtime.sleep(period), true),
-                _ = registration.changes() => may_be_taken = true,
+                changes = registration.changes() => {
+                    may_be_taken = true;
+                    if changes.iter().any(|change| matches!(change, Change::Pause(_))) {
+                        self.is_pausing = true;
+                        round.enter(Phase::Yielding);
+                    }
+                }
                 () = round.wants_saving() => {}
             }
             let update = match self.pending_update(round, ticked) {
@@ -226,7 +248,7 @@ impl LeaseGuard {
     fn final_update(&self, ending: Ending, update: Update) -> Update {
         let (status, detail) = match ending {
             Ending::Due(wait) => {
-                return Update { due_in: Some(wait), ..update }
+                return Update { due_in: (!self.is_pausing).then_some(wait), ..update }
                     .with_transition(TaskStatus::Working, None);
             }
             Ending::Declined(since) => {

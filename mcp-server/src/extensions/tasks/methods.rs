@@ -1,26 +1,30 @@
-//! `tasks/get`, `tasks/update` and `tasks/cancel`.
+//! `tasks/get`, `tasks/update` and `tasks/cancel`, and two more that only the legacy edge can call.
 
 use std::sync::Arc;
 
-use mcpbelt_core::{JsonObject, Outcome, Principal, RpcError, Task, TaskStatus, excerpt};
+use mcpbelt_core::internal::legacy::{FOLLOW_TASK, TASK_RESULT};
+use mcpbelt_core::{JsonObject, Outcome, Principal, RpcError, Task};
 
-use super::create::is_id;
-use super::format::{Detail, Reader, Writer};
+use super::change::{cancel, change, not_found};
+use super::follow::{Follow, Patience};
+use super::format::Reader;
+use super::id::is_id;
 use super::view::view;
 use super::{Tasks, answers, has_task_tools};
 use crate::dispatch::{Access, Method, Protected, Registrar, require_offered};
 use crate::extensions::registry::Listed;
 use crate::extensions::tools::Tool;
 use crate::handler::{Reply, Request};
-use crate::store::changes::Change;
-use crate::store::{OpenStore, TaskRecord, Update};
-
-/// How often a change is made again because another came first. Each time, someone else's succeeded.
-pub(super) const RACES: usize = 100;
+use crate::store::{OpenStore, TaskRecord};
 
 pub(super) fn register(tasks: &Arc<Tasks>, registrar: &mut Registrar) {
-    let all =
-        [("tasks/get", Verb::Get), ("tasks/update", Verb::Update), ("tasks/cancel", Verb::Cancel)];
+    let all = [
+        ("tasks/get", Verb::Get),
+        ("tasks/update", Verb::Update),
+        ("tasks/cancel", Verb::Cancel),
+        (FOLLOW_TASK, Verb::Follow(Patience::TaskWait)),
+        (TASK_RESULT, Verb::Follow(Patience::Endless)),
+    ];
     for (name, verb) in all {
         registrar.method(name, TaskMethod(tasks.clone(), verb));
     }
@@ -82,41 +86,9 @@ impl Tasks {
         Ok(maker.is_some_and(|maker| (self.with_tenant)(maker).owner() == caller.owner()))
     }
 
-    async fn require(&self, id: &str, request: &Request) -> Result<OwnTask, RpcError> {
-        self.find(id, request.principal()).await?.ok_or_else(|| {
-            let id = excerpt(id, 100);
-            RpcError::invalid_params(format!(
-                "Task not found: {id}. It may have expired, or belong to another deployment or caller."
-            ))
-        })
-    }
-
     pub(super) fn view(&self, task: &OwnTask) -> Result<Task, RpcError> {
         let interval = task.tool.as_ref().and_then(|tool| tool.endpoint.task?.poll_interval);
         Ok(view(&self.env.services, &task.record, interval)?)
-    }
-
-    /// Writes what `decide` makes of a task, anew if that has changed in between.
-    async fn change(
-        &self,
-        mut task: TaskRecord,
-        request: &Request,
-        decide: impl Fn(&TaskRecord) -> Result<Option<Update>, RpcError>,
-    ) -> Result<Reply, RpcError> {
-        let (store, acknowledged) = (&self.env.store, Reply::Result(JsonObject::new()));
-        for _ in 0..RACES {
-            let Some(update) = decide(&task)? else { return Ok(acknowledged) };
-            if store.call(store.open().await?.store.update_task(&update)).await? {
-                store.hub.publish(&Change::Task(task.id.clone()));
-                match update.due_in {
-                    Some(due_in) => store.wake(&task.id, due_in).await,
-                    None => store.hub.publish(&Change::Lease(task.id)),
-                }
-                return Ok(acknowledged);
-            }
-            task = self.require(&task.id, request).await?.record;
-        }
-        Err(RpcError::unavailable("The task kept changing meanwhile. Try again."))
     }
 }
 
@@ -124,6 +96,7 @@ enum Verb {
     Get,
     Update,
     Cancel,
+    Follow(Patience),
 }
 
 struct TaskMethod(Arc<Tasks>, Verb);
@@ -133,34 +106,28 @@ impl Method for TaskMethod {
 
     async fn find(&self, request: &mut Request) -> Result<OwnTask, RpcError> {
         require_offered(self.0.is_offered(), request)?;
-        request.require_tasks()?;
+        match self.1 {
+            Verb::Follow(_) => require_offered(request.is_legacy(), request)?,
+            _ => request.require_tasks()?,
+        }
         let id: String = request.require("taskId")?;
-        self.0.require(&id, request).await
+        self.0.find(&id, request.principal()).await?.ok_or_else(|| not_found(&id))
     }
 
     async fn answer(&self, task: OwnTask, mut request: Request) -> Result<Reply, RpcError> {
-        let (Self(tasks, verb), services) = (self, &self.0.env.services);
+        let (Self(tasks, verb), env) = (self, &self.0.env);
         match verb {
-            Verb::Get => Ok(Outcome::Complete(tasks.view(&task)?).into()),
+            Verb::Get => return Ok(Outcome::Complete(tasks.view(&task)?).into()),
             Verb::Update => {
                 let responses: JsonObject = request.require("inputResponses")?;
-                let accept = |task: &TaskRecord| answers::accept(services, task, &responses);
-                tasks.change(task.record, &request, accept).await
+                let accept = |task: &TaskRecord| answers::accept(&env.services, task, &responses);
+                change(env, task.record, accept).await?;
             }
-            Verb::Cancel => {
-                let cancel = |task: &TaskRecord| {
-                    let writer = Writer::new(services, &task.id);
-                    Ok(cancellation(task, writer, "The caller cancelled it."))
-                };
-                tasks.change(task.record, &request, cancel).await
+            Verb::Cancel => _ = cancel(env, task.record).await?,
+            Verb::Follow(patience) => {
+                return Follow::by_id(tasks, task.record, request, *patience).await;
             }
         }
+        Ok(Reply::Result(JsonObject::new()))
     }
-}
-
-/// Cancelling needs no worker: the one that holds the task finds that it can no longer write.
-pub(super) fn cancellation(task: &TaskRecord, writer: Writer, reason: &str) -> Option<Update> {
-    let detail = writer.detail(&Detail::Reason(reason.to_owned()));
-    (!task.status.is_terminal())
-        .then(|| Update::new(task, None).with_transition(TaskStatus::Cancelled, Some(detail)))
 }

@@ -3,13 +3,22 @@
 //! A request that yields is stored with its journal (`create`). A `worker` claims it, `resume`
 //! replays it, and its `lease` stores each step. Clients read it, answer it and cancel it (`methods`, `answers`,
 //! `watch`) through any replica, since all of that only touches the store.
+//!
+//! For a client without the extension, the request itself does that (`calls`, `follow`). The store
+//! knows of its `attendance`, so that a retry can find a task that has lost its request (`pickup`).
 
 mod answers;
+mod attendance;
+mod calls;
+mod change;
 mod create;
+mod follow;
 mod format;
+mod id;
 mod lease;
 mod methods;
 mod operator;
+mod pickup;
 mod resume;
 mod rules;
 mod view;
@@ -26,7 +35,7 @@ pub(crate) use watch::Watch;
 pub use worker::Role;
 
 use super::registry::Registry;
-use super::tools::Tool;
+use super::tools::{CallTool, Tool};
 use crate::dispatch::{Authorizer, Extension, Observer, Registrar};
 use crate::handler::HandlerEnv;
 
@@ -39,12 +48,17 @@ pub(crate) struct Tasks {
     pub(crate) with_tenant: Box<dyn Fn(Principal) -> Principal + Send + Sync>,
     /// Whether a worker starts beside the requests once the store is open.
     pub(crate) works_in_background: AtomicBool,
+    /// Whether a request runs the task that it follows, since no worker is there between requests.
+    pub(crate) works_in_requests: bool,
+    /// What answers `tools/call`, unless the author has taken that over.
+    pub(crate) call_tool: Option<CallTool>,
 }
 
 impl Extension for Tasks {
     fn register(self: Arc<Self>, registrar: &mut Registrar) {
         registrar.on_store_open(&self, Self::start_worker);
         methods::register(&self, registrar);
+        calls::register(&self, registrar);
     }
 
     fn declare(&self, capabilities: &mut ServerCapabilities) {

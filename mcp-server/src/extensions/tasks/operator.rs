@@ -6,9 +6,9 @@ use mcpbelt_core::Task;
 use mcpbelt_core::internal::opaque_debug;
 use serde_json::Value;
 
-use super::create::is_id;
+use super::change::{RACES, cancellation};
 use super::format::{Reader, Writer};
-use super::methods::{RACES, cancellation};
+use super::id::is_id;
 use crate::base::variables::SECRET;
 use crate::base::{Error, Sealer};
 use crate::replay::Kind;

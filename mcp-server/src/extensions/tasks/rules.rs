@@ -10,7 +10,8 @@ use crate::handler::TaskRules;
 
 impl Tool {
     /// Lets its function call [`Context::continue_as_task`](crate::Context::continue_as_task). The server then declares the Tasks
-    /// extension, uses a store, and resumes this tool's tasks when it starts.
+    /// extension, uses a store, and resumes this tool's tasks when it starts. For clients without the
+    /// extension it also lists the tools `wait_for_task` and `cancel_task`.
     #[must_use]
     pub fn may_become_task(self) -> Self {
         self.task_rules(|_| {})
@@ -83,6 +84,11 @@ impl Tool {
         self
     }
 
+    /// Whether a client without the extension may be given its task to follow.
+    pub(super) fn is_followed(&self) -> bool {
+        self.endpoint.task.is_some_and(|rules| !rules.required)
+    }
+
     pub(super) fn version(&self) -> Option<u32> {
         self.endpoint.task.map(|rules| rules.version)
     }
@@ -101,7 +107,7 @@ impl Tool {
             version: 0,
             ttl: None,
             poll_interval: None,
-            create: |env, yielded| Box::pin(create(env, yielded)),
+            create: |cx, yielded| Box::pin(create(cx, yielded)),
         }));
         self
     }

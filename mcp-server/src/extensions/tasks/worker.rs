@@ -9,9 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, SystemTime};
 
 use futures_util::FutureExt;
-use mcpbelt_core::excerpt;
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
-use tracing::Instrument;
 
 use super::lease::{Handover, LeaseGuard};
 use super::{Tasks, has_task_tools};
@@ -97,15 +95,16 @@ impl Worker {
     fn new(tasks: Arc<Tasks>, open: OpenStore, deadline: Option<SystemTime>) -> Self {
         let services = tasks.env.services.clone();
         let capacity = services.limits.running_tasks.clamp(1, 1 << 20);
-        let handover = match deadline {
-            None => Handover { at_latest: None, grace: services.limits.handover_grace },
+        let (at_latest, grace) = match deadline {
+            None => (None, services.limits.handover_grace),
             Some(deadline) => {
                 let quarter = services.runtime.until(deadline) / 4;
                 // What is left is for storing how the tasks stand.
                 let grace = quarter - (quarter / 4).min(Duration::from_secs(5));
-                Handover { at_latest: Some(deadline - quarter), grace }
+                (Some(deadline - quarter), grace)
             }
         };
+        let handover = Handover { at_latest, grace, waits_for_next_step: false };
         Self {
             tasks,
             services,
@@ -346,8 +345,6 @@ impl Worker {
         claimed: SystemTime,
         isolation_slot: Option<OwnedSemaphorePermit>,
     ) {
-        // Whoever has all of an id may be able to read the task.
-        let span = tracing::info_span!("task", id = %excerpt(&task.id, 16), tool = task.tool);
         let (place, freed) = (self.slots.clone().try_acquire_owned(), self.freed.clone());
         let lease = LeaseGuard::new(
             self.tasks.clone(),
@@ -359,7 +356,7 @@ impl Worker {
         );
         let has_declined = self.has_declined.clone();
         self.services.runtime.spawn(Box::pin(async move {
-            lease.run(&has_declined).instrument(span).await;
+            lease.run(&has_declined).await;
             drop(place);
             freed.notify_one();
         }));

@@ -45,7 +45,8 @@ impl Tools {
     }
 }
 
-struct CallTool(Arc<Tools>);
+#[derive(Clone)]
+pub(crate) struct CallTool(pub(crate) Arc<Tools>);
 
 impl Method for CallTool {
     type Target = Arc<Tool>;

@@ -8,15 +8,19 @@ mod steps;
 
 use std::sync::Arc;
 
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
 use http::{Extensions, HeaderMap};
 use mcpbelt_core::internal::opaque_debug;
-use mcpbelt_core::{ClientCapabilities, LogLevel, Notification, Progress, RequestMeta, excerpt};
+use mcpbelt_core::{
+    ClientCapabilities, LogLevel, Notification, Progress, RequestMeta, RpcError, excerpt,
+};
 pub use retries::{Attempt, Attempts};
 use serde_json::Value;
 
 use super::{HandlerEnv, Request, TaskMode, ToolError};
 use crate::base::{Services, handler_bug};
-use crate::replay::{Journal, Phase, Round};
+use crate::replay::{Drive, Journal, Phase, Round, Stop};
 
 /// A longer status message is cut to this.
 const STATUS_CHARS: usize = 1000;
@@ -61,21 +65,39 @@ impl Context {
         &self.0.env.services
     }
 
-    /// Answers the request with a task, and goes on as that: through disconnects, restarts and
+    /// Polls a request's handler until it stops, within the limit `call_timeout`.
+    pub(super) fn drive<T: 'static>(
+        &self,
+        handler: BoxFuture<'static, T>,
+    ) -> impl Future<Output = Stop<T>> {
+        let Services { limits, runtime, .. } = self.services();
+        let limit = self.0.request.delivery.time_for(limits.call_timeout, &**runtime);
+        runtime.within(limit, Drive::new(self.0.clone(), handler)).map(move |stop| {
+            stop.unwrap_or_else(|| {
+                Stop::Failed(RpcError::internal(format!(
+                    "The call was stopped after {limit:?}, the server's limit `call_timeout`."
+                )))
+            })
+        })
+    }
+
+    /// Makes the call a task, and goes on as that: through disconnects, restarts and
     /// crashes, on any replica. The tool must be marked [`Tool::may_become_task`](crate::Tool::may_become_task).
     ///
     /// As after a question, **the function runs again from the top**, with its answers and finished
     /// steps. A task keeps the caller's [`Principal`](crate::Principal) and `_meta`, but neither
     /// headers nor other extensions: read those in a step before this.
     ///
-    /// For a client without the Tasks extension this does nothing, and the function goes on within
-    /// the request.
+    /// The request of a client without the Tasks extension follows the task, for as long as
+    /// [`Server::task_wait`](crate::Server::task_wait) says. Where there is no store this does
+    /// nothing, and the function goes on within the request.
     pub async fn continue_as_task(&self) -> Result<(), ToolError> {
         let round = &self.0.round;
         round.forbid_inside_step("continue_as_task")?;
         let error = match self.0.task_mode {
             TaskMode::Inline | TaskMode::Task(_) => return Ok(()),
-            TaskMode::MayYield => {
+            TaskMode::MayYield if !Box::pin(self.0.env.store.exists()).await => return Ok(()),
+            TaskMode::MayYield | TaskMode::MustYield => {
                 round.enter(Phase::Yielding);
                 round.park().await
             }

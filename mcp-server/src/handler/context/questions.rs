@@ -111,7 +111,7 @@ impl Context {
                 Err(problem) if self.task_id().is_some() => {
                     message = format!("{asked}\n\nThe last answer was invalid: {problem}");
                 }
-                Err(problem) => return Err(invalid_answer(key, problem)),
+                Err(problem) => return Err(self.invalid_answer(key, problem)),
             }
         }
     }
@@ -138,13 +138,14 @@ impl Context {
             .into());
         }
         let answer = self.0.round.ask(key, question, &self.client_capabilities()).await?;
-        from_value(answer).map_err(|error| invalid_answer(key, error))
+        from_value(answer).map_err(|error| self.invalid_answer(key, error))
     }
-}
 
-fn invalid_answer(key: &str, problem: impl Display) -> AskError {
-    RpcError::invalid_params(format!(
-        "The answer to `{key}` is invalid: {problem}. Correct it, and send the same requestState."
-    ))
-    .into()
+    fn invalid_answer(&self, key: &str, problem: impl Display) -> AskError {
+        self.0.round.note_invalid_answer();
+        RpcError::invalid_params(format!(
+            "The answer to `{key}` is invalid: {problem}. Correct it, and send the same requestState."
+        ))
+        .into()
+    }
 }

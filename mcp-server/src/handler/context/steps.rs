@@ -18,7 +18,7 @@ impl Context {
     /// - When the caller leaves, a step in flight is let finish.
     ///
     /// **A step runs at least once, not exactly once**: a crash can repeat the step in flight, and a
-    /// client can send an old request again. Where a repeat would do harm, use
+    /// client can make the whole call again. Where a repeat would do harm, use
     /// [`step_with_key`](Self::step_with_key).
     pub async fn step<T, E, Fut>(
         &self,
@@ -36,8 +36,8 @@ impl Context {
 
     /// As [`step`](Self::step), and `work` gets an idempotency key to pass to the service it calls.
     ///
-    /// The key belongs to this step of this call. It is the same throughout a task, and whenever
-    /// the same `requestState` comes back, whatever the answers. A request without one starts a new
+    /// The key belongs to this step of this call. It is the same throughout a task, and in every
+    /// run from the same `requestState`. A request without one starts a new
     /// call with new keys, so a step before the first question is not protected from a client that
     /// repeats itself: take a key as an argument for that.
     pub async fn step_with_key<T, E, Fut>(

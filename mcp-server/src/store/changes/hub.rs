@@ -19,9 +19,11 @@ pub(crate) enum Change {
     Task(String),
     /// This task has been taken from the worker that held it.
     Lease(String),
+    /// The worker that holds this task is to pause it. It is never told in vain.
+    Pause(String),
     /// A task has fallen due, or will at another time than before.
     Work,
-    /// A legacy session's notes on this subject.
+    /// The values on this subject, such as a legacy session's notes.
     Note(String),
     /// A legacy session's call or stream in this process is to end. It is never told in vain.
     Ending(String),
@@ -37,6 +39,7 @@ impl Change {
             Self::Resource(uri) => format!("resource:{}", digest([&uri.as_str().into()])),
             Self::Task(id) => format!("task:{id}"),
             Self::Lease(id) => format!("lease:{id}"),
+            Self::Pause(id) => format!("pause:{id}"),
             Self::Work => "work".into(),
             Self::Note(subject) => format!("note:{subject}"),
             Self::Ending(subject) => format!("ending:{subject}"),
@@ -106,7 +109,8 @@ impl Hub {
 
     /// For when changes may have been missed: to hear of one too many only costs a read.
     pub(super) fn deliver_everything(&self) {
-        let may_be_missed = |it: &&Subscribers| !matches!(it.change, Change::Ending(_));
+        let may_be_missed =
+            |it: &&Subscribers| !matches!(it.change, Change::Ending(_) | Change::Pause(_));
         lock(&self.topics).values().filter(may_be_missed).for_each(Subscribers::notify);
     }
 

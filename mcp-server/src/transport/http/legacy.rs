@@ -1,17 +1,15 @@
-//! Streamable HTTP as it was until 2025-11-25: session ids, a stream on GET, and calls that end
+//! Streamable HTTP as it was until 2025-11-25: session ids, streams on GET, and calls that end
 //! when they are cancelled, not when the client hangs up.
 
-use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::task::{Context, Poll};
 
-use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, StreamExt};
 use http::request::Parts;
-use http::{HeaderValue, Response, StatusCode};
+use http::{HeaderName, HeaderValue, Response, StatusCode};
 use mcpbelt_core::Revision;
 use mcpbelt_core::{Message, Principal, excerpt, headers};
+use tokio::sync::oneshot;
 
 use super::accept::Accepted;
 use super::body::{Body, empty};
@@ -19,10 +17,14 @@ use super::mirrored::check_mirrored;
 use super::read::Charge;
 use super::refusal::Refusal;
 use super::response::{events, respond_with};
-use crate::base::{Delivery, Services};
+use crate::base::{Delivery, OnDrop};
 use crate::handler::{Outbox, Output, Request};
 use crate::transport::exchange::Exchange;
-use crate::transport::legacy::{Edge, Parsed, Session, SessionParams, begins_session};
+use crate::transport::legacy::{
+    Edge, HangUp, LastEvent, Parsed, Session, SessionParams, begins_session,
+};
+
+const LAST_EVENT_ID: HeaderName = HeaderName::from_static("last-event-id");
 
 #[derive(Clone)]
 pub(super) struct LegacyHttp {
@@ -31,7 +33,7 @@ pub(super) struct LegacyHttp {
     abandoned: Arc<AtomicUsize>,
 }
 
-fn header<'p>(parts: &'p Parts, name: &http::HeaderName) -> Option<&'p str> {
+fn header<'p>(parts: &'p Parts, name: &HeaderName) -> Option<&'p str> {
     parts.headers.get(name).map(|value| value.to_str().unwrap_or_default().trim())
 }
 
@@ -59,7 +61,7 @@ impl LegacyHttp {
         Self { edge, abandoned: Arc::default() }
     }
 
-    async fn resume(&self, parts: &Parts, delivery: Delivery) -> Result<Arc<Session>, Refusal> {
+    async fn session(&self, parts: &Parts, delivery: Delivery) -> Result<Arc<Session>, Refusal> {
         let named = header(parts, &headers::PROTOCOL_VERSION).map(|name| {
             Revision::legacy(name).ok_or_else(|| {
                 let advice = format!(
@@ -99,7 +101,7 @@ impl LegacyHttp {
                 let id = params.seal(backend, caller(&parts)).await.map_err(refuse)?;
                 (Session::over_http(&self.edge, params, delivery), HeaderValue::try_from(id).ok())
             }
-            _ => (self.resume(&parts, delivery).await?, None),
+            _ => (self.session(&parts, delivery).await?, None),
         };
         let Parts { headers, extensions, .. } = parts;
         // A proxy may have routed on these, so they must be true even where they are not required.
@@ -113,8 +115,8 @@ impl LegacyHttp {
                     return Err(Refusal::from(error).of(request.id));
                 }
                 let request = Request { headers, extensions, ..request.into() };
-                self.outliving(takes, charge, |outbox| async move {
-                    session.answer(request, outbox.as_deref()).await
+                self.outliving(takes.events, charge, |outbox, hang_up| async move {
+                    session.answer_resumably(request, outbox.as_deref(), hang_up).await
                 })
             }
             Ok(other) => {
@@ -128,7 +130,7 @@ impl LegacyHttp {
                     extensions: extensions.clone(),
                     ..request.into()
                 };
-                self.outliving(takes, charge, |outbox| async move {
+                self.outliving(takes.events, charge, |outbox, _| async move {
                     session.answer_batch(batch, adopt, outbox.as_deref()).await
                 })
             }
@@ -140,80 +142,67 @@ impl LegacyHttp {
         Ok(response)
     }
 
-    /// Opens the stream of changes. A server that announces none has none, so that a serverless
+    /// Resumes a call's stream, or opens the stream of changes. A server that announces none has none, so that a serverless
     /// function is not kept running, and billed, for nothing.
     pub(super) async fn get(
         &self,
         parts: Parts,
         delivery: Delivery,
     ) -> Result<Response<Body>, Refusal> {
-        let session = self.resume(&parts, delivery).await?;
+        let session = self.session(&parts, delivery).await?;
+        let last_event = header(&parts, &LAST_EVENT_ID).and_then(LastEvent::parse);
+        let services = self.edge.backend.services.clone();
         let mut like =
             Request { headers: parts.headers, extensions: parts.extensions, ..Request::blank() };
-        session.modernize(&mut like);
+        match last_event {
+            Some(LastEvent::OfCall(cursor)) => {
+                let mut rest =
+                    self.outliving(true, Charge::default(), |outbox, hang_up| async move {
+                        session.resume(like, *cursor, outbox.as_deref(), hang_up).await
+                    });
+                let first = rest.next().now_or_never().flatten();
+                return Ok(events(first, rest, services, Charge::default()));
+            }
+            // The one status on which clients stop trying.
+            Some(LastEvent::Ended) => {
+                return Err(Refusal::new(StatusCode::METHOD_NOT_ALLOWED, "That stream has ended."));
+            }
+            None => session.modernize(&mut like),
+        }
         let filter = session.announced(&like).await?.ok_or_else(|| {
             Refusal::new(StatusCode::METHOD_NOT_ALLOWED, "This server announces no changes.")
         })?;
         let mut changes = session.stream(like, filter).await;
         let first = changes.next().now_or_never().flatten();
-        Ok(events(first, changes, self.edge.backend.services.clone(), Charge::default()))
+        Ok(events(first, changes, services, Charge::default()))
     }
 
+    /// A call that goes on in the background if its client hangs up.
     fn outliving<F: Future<Output = Option<Output>> + Send + 'static>(
         &self,
-        takes: Accepted,
+        streams: bool,
         charge: Charge,
-        answer: impl FnOnce(Option<Arc<Outbox>>) -> F,
+        answer: impl FnOnce(Option<Arc<Outbox>>, HangUp) -> F,
     ) -> Exchange {
-        let services = &self.edge.backend.services;
-        Exchange::paced(takes.events.then(|| Outbox::new(services.clone())), |outbox| Outliving {
-            call: Some(Box::pin(answer(outbox.clone()))),
-            outbox,
-            services: services.clone(),
-            abandoned: self.abandoned.clone(),
-            charge,
+        let (services, abandoned) = (self.edge.backend.services.clone(), self.abandoned.clone());
+        let (is_connected, hang_up) = oneshot::channel();
+        Exchange::paced(streams.then(|| Outbox::new(services.clone())), |outbox| {
+            OnDrop::new(Box::pin(answer(outbox.clone(), hang_up)), move |call| {
+                drop(is_connected);
+                outbox.iter().for_each(|outbox| outbox.close());
+                let one_more = |now| (now < services.limits.abandoned_calls).then_some(now + 1);
+                if abandoned.fetch_update(Ordering::Relaxed, Ordering::Relaxed, one_more).is_err() {
+                    return tracing::warn!(
+                        "a call was ended with its client, at the limit `abandoned_calls`"
+                    );
+                }
+                let held = (charge, services.shutdown.hold());
+                services.runtime.spawn(Box::pin(async move {
+                    call.await;
+                    abandoned.fetch_sub(1, Ordering::Relaxed);
+                    drop(held);
+                }));
+            })
         })
-    }
-}
-
-/// A call that goes on in the background if it is dropped.
-struct Outliving {
-    call: Option<BoxFuture<'static, Option<Output>>>,
-    outbox: Option<Arc<Outbox>>,
-    services: Arc<Services>,
-    abandoned: Arc<AtomicUsize>,
-    charge: Charge,
-}
-
-impl Future for Outliving {
-    type Output = Option<Output>;
-
-    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let Some(mut call) = self.call.take() else { return Poll::Ready(None) };
-        let polled = call.as_mut().poll(cx);
-        self.call = polled.is_pending().then_some(call);
-        polled
-    }
-}
-
-impl Drop for Outliving {
-    fn drop(&mut self) {
-        let Some(call) = self.call.take() else { return };
-        if let Some(outbox) = &self.outbox {
-            outbox.close();
-        }
-        let (abandoned, limit) = (self.abandoned.clone(), self.services.limits.abandoned_calls);
-        let one_more = |now| (now < limit).then_some(now + 1);
-        if abandoned.fetch_update(Ordering::Relaxed, Ordering::Relaxed, one_more).is_err() {
-            return tracing::warn!(
-                "a call was ended with its client, at the limit `abandoned_calls`"
-            );
-        }
-        let held = (std::mem::take(&mut self.charge), self.services.shutdown.hold());
-        self.services.runtime.spawn(Box::pin(async move {
-            call.await;
-            abandoned.fetch_sub(1, Ordering::Relaxed);
-            drop(held);
-        }));
     }
 }

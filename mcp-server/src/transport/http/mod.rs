@@ -78,7 +78,7 @@ impl HttpEndpoint {
 
     /// How replies get out, where a platform does not say that for each request.
     fn delivery(&self) -> Delivery {
-        Delivery { can_stream: self.settings.streams.unwrap_or(true), deadline: None }
+        Delivery { can_stream: self.settings.streams.unwrap_or(true), ..Delivery::default() }
     }
 
     /// Says once, of a server that looks deployed, that it checks nobody.

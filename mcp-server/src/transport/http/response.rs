@@ -71,7 +71,10 @@ pub(super) fn events(
 
 fn event(output: Option<Output>, services: &Services) -> Bytes {
     let Some(output) = output else { return Bytes::from_static(b":\n\n") };
-    let mut bytes = b"data: ".to_vec();
+    let mut bytes = match &output {
+        Output::Event(id, _) => format!("id: {id}\ndata: ").into_bytes(),
+        _ => b"data: ".to_vec(),
+    };
     output.write(&mut bytes, services);
     bytes.extend(b"\n\n");
     bytes.into()

@@ -1,15 +1,17 @@
 //! One legacy request: as many modern rounds as it has questions, and one reply.
 
+use std::time::SystemTime;
+
 use futures_util::StreamExt;
-use mcpbelt_core::internal::may_require_input;
+use mcpbelt_core::internal::legacy::{FOLLOW_TASK, TASK_RESULT};
 use mcpbelt_core::{
     Implementation, JsonObject, LogLevel, Notification, PROTOCOL_VERSION, RpcError, from_value,
 };
 use serde_json::json;
 
-use super::{Session, running, shape};
+use super::{Session, shape};
 use crate::dispatch::require_offered;
-use crate::handler::{Outbox, Output, Reply, Request};
+use crate::handler::{Outbox, Output, Presence, Reply, Request};
 use crate::transport::exchange::Exchange;
 
 const LEVEL: &str = "log level";
@@ -32,8 +34,21 @@ impl Session {
         outbox: Option<&Outbox>,
     ) -> Option<Output> {
         self.modernize(&mut request);
+        self.attend(&mut request, self.services().runtime.now());
+        self.answer_modernized(request, outbox).await
+    }
+
+    pub(super) async fn answer_modernized(
+        &self,
+        request: Request,
+        outbox: Option<&Outbox>,
+    ) -> Option<Output> {
         let (id, kind) = (request.id.clone(), shape::Kind::of(&request.method));
-        let cancelled = async { Box::pin(self.ended(&running(&id), "")).await };
+        let presence = request.presence.clone();
+        let cancelled = async {
+            let why = Box::pin(self.cancelled(&id)).await;
+            presence.iter().for_each(|presence| presence.departure.set(why));
+        };
         let reply = tokio::select! {
             biased;
             reply = self.route(request, outbox) => reply.unwrap_or_else(Reply::from),
@@ -59,6 +74,15 @@ impl Session {
         meta.log_level = logs.then_some(LogLevel::Debug);
     }
 
+    /// Only a request that gets a presence here is copied for more rounds. Its arguments may be large.
+    pub(super) fn attend(&self, request: &mut Request, began: SystemTime) {
+        if self.edge.backend.may_ask(request)
+            || matches!(&*request.method, FOLLOW_TASK | TASK_RESULT)
+        {
+            request.presence = Some(Presence::new(began, true));
+        }
+    }
+
     async fn route(&self, request: Request, outbox: Option<&Outbox>) -> Result<Reply, RpcError> {
         match request.method.as_str() {
             "initialize" => return Box::pin(self.initialize(&request)).await,
@@ -66,11 +90,18 @@ impl Session {
             "logging/setLevel" => Box::pin(self.set_level(request)).await?,
             "resources/subscribe" => Box::pin(self.subscribe(request, true)).await?,
             "resources/unsubscribe" => Box::pin(self.subscribe(request, false)).await?,
-            "server/discover"
-            | "subscriptions/listen"
-            | "tasks/get"
-            | "tasks/update"
-            | "tasks/cancel" => return Err(RpcError::method_not_found(&request.method)),
+            "tools/call"
+                if request.params.get("task").is_some_and(|it| !it.is_null())
+                    && self.offers_tasks() =>
+            {
+                return Box::pin(self.call_as_task(request, outbox)).await;
+            }
+            "tasks/get" | "tasks/cancel" | TASK_RESULT => {
+                return Box::pin(self.task_method(request, outbox)).await;
+            }
+            "server/discover" | "subscriptions/listen" | "tasks/update" => {
+                return Err(RpcError::method_not_found(&request.method));
+            }
             _ => return self.run_rounds(request, outbox).await,
         }
         Ok(Reply::Result(JsonObject::new()))
@@ -89,7 +120,7 @@ impl Session {
         chosen.and_then(|level| from_value(level.into()).ok()).unwrap_or(LogLevel::Info)
     }
 
-    async fn run_rounds(
+    pub(super) async fn run_rounds(
         &self,
         mut request: Request,
         outbox: Option<&Outbox>,
@@ -97,7 +128,7 @@ impl Session {
         let mut sent = Sent::default();
         let limit = self.services().limits.rounds;
         for round in 0..=limit {
-            let params = self.may_ask(&request).then(|| request.params.clone());
+            let params = request.presence.is_some().then(|| request.params.clone());
             let next = params.map(|params| request.with(&request.method, params));
             let (asked, mut next) = match (self.round(request, outbox, &mut sent).await, next) {
                 (Reply::InputRequired(_), _) if round == limit => break,
@@ -106,7 +137,9 @@ impl Session {
             };
             let mut answers = JsonObject::new();
             for (key, question) in asked.input_requests.unwrap_or_default() {
-                answers.insert(key, Box::pin(self.ask(question, outbox)).await?.into());
+                if let Some(answer) = Box::pin(self.ask(&next, &key, question, outbox)).await? {
+                    answers.insert(key, answer.into());
+                }
             }
             if answers.is_empty() {
                 // State without a question means "not yet".
@@ -121,18 +154,6 @@ impl Session {
         Err(RpcError::internal(format!(
             "The call has asked in {limit} rounds, the server's limit `rounds`."
         )))
-    }
-
-    /// Whether the request has to be copied for another round. Its arguments may be large.
-    fn may_ask(&self, request: &Request) -> bool {
-        let backend = &self.edge.backend;
-        let is_plain_tool = || {
-            let tool = request.name().and_then(|name| backend.tools.get(name));
-            request.method == "tools/call"
-                && !backend.others_may_ask
-                && tool.is_some_and(|tool| !tool.endpoint.can_ask)
-        };
-        may_require_input(&request.method) && !is_plain_tool()
     }
 
     async fn round(&self, request: Request, outbox: Option<&Outbox>, sent: &mut Sent) -> Reply {

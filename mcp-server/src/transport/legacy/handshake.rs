@@ -10,7 +10,7 @@ use mcpbelt_core::{
 };
 use serde::Deserialize;
 
-use super::Session;
+use super::{Session, tasks};
 use crate::base::{Sealer, Services, write_json};
 use crate::handler::{Reply, Request};
 use crate::transport::Backend;
@@ -141,6 +141,9 @@ impl Session {
 
         let mut offered = described.capabilities;
         forget_tasks(&mut offered.extensions, &mut offered.extra);
+        if self.offers_tasks() {
+            offered.extra.insert("tasks".into(), tasks::capability());
+        }
         if !self.can_keep_notes() {
             offered.logging = None;
             offered.resources.iter_mut().for_each(|resources| resources.subscribe = None);

@@ -6,26 +6,32 @@
 
 mod call;
 mod changes;
+mod cursor;
 mod handshake;
 mod notes;
 #[cfg(feature = "run")]
 pub(crate) mod pipe;
 mod questions;
+mod resume;
 mod shape;
+mod stream;
+mod tasks;
 
 use std::sync::Arc;
 use std::time::Duration;
 
+pub(super) use cursor::LastEvent;
 use futures_util::future::join_all;
 pub(super) use handshake::SessionParams;
 use mcpbelt_core::internal::legacy::InitializeParams;
 use mcpbelt_core::internal::split_batch;
 use mcpbelt_core::{Message, Method, Notification, Rejection, RequestId, RpcError};
 use notes::Notes;
+pub(super) use stream::HangUp;
 
 use super::Backend;
 use crate::base::{Delivery, Services};
-use crate::handler::{Outbox, Output, Request, write_error};
+use crate::handler::{Departure, Outbox, Output, Request, write_error};
 use crate::store::LazyStore;
 
 /// What the sessions of one process have in common.
@@ -93,9 +99,22 @@ impl Session {
         match message {
             Message::Response(response) => self.pass_on(response).await,
             Message::Notification(Notification::Cancelled(cancelled)) => {
-                self.end(&running(&cancelled.request_id), "the client").await
+                let subject = running(&cancelled.request_id, Departure::from(&cancelled));
+                self.end(&subject, "the client").await
             }
             _ => Ok(()),
+        }
+    }
+
+    /// Completes once the client has cancelled this request.
+    async fn cancelled(&self, id: &RequestId) -> Departure {
+        let ended = async |why| {
+            self.ended(&running(id, why), "").await;
+            why
+        };
+        tokio::select! {
+            why = ended(Departure::Cancelled) => why,
+            why = ended(Departure::GaveUp) => why,
         }
     }
 
@@ -149,7 +168,7 @@ impl Session {
     }
 }
 
-/// What a call goes by, for its cancellation.
-fn running(id: &RequestId) -> String {
-    format!("call {id}")
+/// What a call goes by, for a cancellation of this kind.
+fn running(id: &RequestId, why: Departure) -> String {
+    if why == Departure::GaveUp { format!("late call {id}") } else { format!("call {id}") }
 }

@@ -16,6 +16,7 @@ pub(crate) struct LegacyPipe {
     edge: Option<Arc<Edge>>,
     /// Once the host has sent `initialize`.
     session: Option<Arc<Session>>,
+    delivery: Delivery,
 }
 
 /// What is left for the pipe to do about a line.
@@ -30,8 +31,8 @@ pub(crate) enum Routed {
 }
 
 impl LegacyPipe {
-    pub(crate) fn new(edge: Option<Arc<Edge>>) -> Self {
-        Self { edge, session: None }
+    pub(crate) fn new(edge: Option<Arc<Edge>>, delivery: Delivery) -> Self {
+        Self { edge, session: None, delivery }
     }
 
     pub(crate) async fn receive(&mut self, message: Parsed, line: &[u8]) -> Routed {
@@ -53,8 +54,7 @@ impl LegacyPipe {
                 Err(error) => return refusal(Some(id), error),
             };
             let notes = Notes::InMemory(Default::default());
-            self.session =
-                Some(Arc::new(Session { edge, params, notes, delivery: Delivery::default() }));
+            self.session = Some(Arc::new(Session { edge, params, notes, delivery: self.delivery }));
         }
         match self.session.clone() {
             Some(session) => {
@@ -81,7 +81,7 @@ impl Session {
                 return Routed::Replace("\0changes".into(), self.changes());
             }
             Message::Notification(Notification::Cancelled(it)) => {
-                if !self.end_here(&running(&it.request_id)) {
+                if !self.end_here(&running(&it.request_id, it.into())) {
                     return Routed::Modern(Ok(message));
                 }
             }

@@ -2,18 +2,25 @@
 //!
 //! The answer is a message of its own, which may reach any replica. So the asker leaves an empty
 //! note under the question's id, and whoever gets the answer writes it there.
+//!
+//! A task's question may be asked again, by the next request that follows the task. Each time it has
+//! another id, but the same note, so that an answer to either counts.
 
 use std::pin::pin;
 use std::time::Duration;
 
+use mcpbelt_core::internal::legacy::TASK_RESULT;
 use mcpbelt_core::{
     Cancelled, InputRequest, JsonObject, Message, Notification, RequestId, Response, RpcError,
-    excerpt,
+    Task, excerpt,
 };
 use serde_json::json;
 
 use super::Session;
-use crate::handler::{Outbox, Output};
+use super::tasks::{RELATED_TASK, about};
+use crate::base::digest;
+use crate::handler::{Outbox, Output, Request};
+use crate::store::changes::Change;
 
 /// How often the note is read although nobody has said that it changed, as its writer may not have.
 const POLL: Duration = Duration::from_secs(5);
@@ -29,14 +36,53 @@ impl Drop for Withdraw<'_> {
     }
 }
 
+/// An id is its note's name, and perhaps a dot and more.
 fn question(id: &RequestId) -> String {
-    format!("question {id}")
+    format!(
+        "question {}",
+        json!(id).as_str().and_then(|id| id.split('.').next()).unwrap_or_default()
+    )
 }
 
 impl Session {
+    /// Asks for `call`. `None` if its task has ended meanwhile, or has had its answer by another way.
     pub(super) async fn ask(
         &self,
+        call: &Request,
+        key: &str,
         asked: InputRequest,
+        outbox: Option<&Outbox>,
+    ) -> Result<Option<JsonObject>, RpcError> {
+        let fresh = self.services().runtime.random_id();
+        let Some(task) = call.presence.as_ref().and_then(|it| it.task.borrow().clone()) else {
+            return self.send_question(self.shape_question(asked, fresh)?, outbox).await.map(Some);
+        };
+        let note = digest([&json!([task, key])]);
+        let mut request = self.shape_question(asked, format!("{note}.{fresh}"))?;
+        if call.method == TASK_RESULT {
+            request.meta.extra.insert(RELATED_TASK.into(), about(&task).into());
+        }
+        tokio::select! {
+            biased;
+            answer = self.send_question(request, outbox) => answer.map(Some),
+            () = self.question_closed(call, &task, key) => Ok(None),
+        }
+    }
+
+    async fn question_closed(&self, call: &Request, task: &str, key: &str) {
+        let registration = self.store().hub.join([Change::Task(task.into())]);
+        let is_open = |task: Task| task.input_requests.is_some_and(|open| open.contains_key(key));
+        loop {
+            registration.changes().await;
+            if !self.get_task(call, task).await.map_or_else(|it| it.is_retryable(), is_open) {
+                return;
+            }
+        }
+    }
+
+    async fn send_question(
+        &self,
+        request: mcpbelt_core::Request,
         outbox: Option<&Outbox>,
     ) -> Result<JsonObject, RpcError> {
         let outbox = outbox.filter(|outbox| !outbox.is_closed()).ok_or_else(|| {
@@ -48,21 +94,25 @@ impl Session {
             ))
         })?;
         let services = self.services();
-        let request = self.shape_question(asked)?;
         let (id, method) = (request.id.clone(), request.method.clone());
         let (what, lifetime) = (question(&id), self.time_for(services.limits.state_ttl));
 
-        self.write(&what, "", "", lifetime).await?;
-        let registration = self.watch(&what);
-        let mut withdraw = Withdraw(outbox, Some(id));
-        outbox.send(Output::Request(Box::new(request))).await;
+        let mut note = self.read(&what).await?.pop();
+        if note.is_none() {
+            self.write(&what, "", "", lifetime).await?;
+        }
+        let (registration, mut withdraw) = (self.watch(&what), Withdraw(outbox, None));
+        if note.as_ref().is_none_or(String::is_empty) {
+            withdraw.1 = Some(id);
+            outbox.send(Output::Request(Box::new(request))).await;
+        }
         let answered = pin!(services.shutdown.unless_begun(async {
             loop {
-                services.runtime.within(POLL, pin!(registration.changes())).await;
-                let note = self.read(&what).await.unwrap_or_default().pop();
-                if let Some(answer) = note.filter(|note| !note.is_empty()) {
+                if let Some(answer) = note.take().filter(|note| !note.is_empty()) {
                     return answer;
                 }
+                services.runtime.within(POLL, pin!(registration.changes())).await;
+                note = self.read(&what).await.unwrap_or_default().pop();
             }
         }));
         let answer = services.runtime.within(lifetime, answered).await;

@@ -5,7 +5,7 @@ use std::sync::Mutex;
 
 use bytes::Bytes;
 use mcpbelt_core::Revision;
-use mcpbelt_core::internal::legacy::RESOURCE_NOT_FOUND;
+use mcpbelt_core::internal::legacy::{FOLLOW_TASK, RESOURCE_NOT_FOUND, TASK_RESULT};
 use mcpbelt_core::{
     BlobContents, CallToolResult, Content, ElicitParams, ErrorCode, Field, FormElicitation,
     GetPromptResult, InputRequest, JsonObject, RpcError, SERVER_INFO_KEY, TASKS_EXTENSION,
@@ -31,7 +31,7 @@ impl Kind {
     pub(super) fn of(method: &str) -> Self {
         match method {
             "tools/list" => Self::Tools,
-            "tools/call" => Self::Call,
+            "tools/call" | FOLLOW_TASK | TASK_RESULT => Self::Call,
             "prompts/get" => Self::Prompt,
             "resources/read" => Self::Read,
             _ => Self::Other,
@@ -39,20 +39,23 @@ impl Kind {
     }
 }
 
-/// The last page of tools and what became of it: without output schemas, and with them.
+/// The last page of tools and what became of it: without output schemas, with them, and with tasks too.
 #[derive(Default)]
-pub(super) struct Listings([Mutex<[Bytes; 2]>; 2]);
+pub(super) struct Listings([Mutex<[Bytes; 2]>; 3]);
 
 impl Listings {
-    fn shaped(&self, page: Bytes, revision: Revision) -> Bytes {
-        let last = &self.0[usize::from(revision.has_structured_results())];
+    fn shaped(&self, page: Bytes, session: &Session) -> Bytes {
+        let revision = session.params.revision;
+        let (has_schemas, has_tasks) =
+            (revision.has_structured_results(), revision.has_experimental_tasks());
+        let last = &self.0[usize::from(has_schemas) + usize::from(has_tasks)];
         let [original, shaped] = lock(last).clone();
         if std::ptr::eq(&*original, &*page) {
             return shaped;
         }
         let array = [b"[", &*page, b"]"].concat();
         let Ok(mut tools) = serde_json::from_slice::<Vec<Value>>(&array) else { return page };
-        let has_changed = tools.iter_mut().fold(false, |any, it| shape_tool(it, revision) | any);
+        let has_changed = tools.iter_mut().fold(false, |any, it| shape_tool(it, session) | any);
         let mut array = Vec::new();
         let shaped = if has_changed {
             write_json(&mut array, &tools);
@@ -66,12 +69,17 @@ impl Listings {
 }
 
 /// Returns whether anything had to change.
-fn shape_tool(tool: &mut Value, revision: Revision) -> bool {
+fn shape_tool(tool: &mut Value, session: &Session) -> bool {
+    let revision = session.params.revision;
     let Some(tool) = tool.as_object_mut() else { return false };
     let is_allowed =
         |schema: &Value| revision.has_structured_results() && schema["type"] == "object";
     let mut has_changed = tool.get("outputSchema").is_some_and(|schema| !is_allowed(schema))
         && tool.remove("outputSchema").is_some();
+    if let Some(support) = tool.get("name").and_then(|name| session.task_support(name.as_str()?)) {
+        tool.insert("execution".into(), json!({ "taskSupport": support }));
+        has_changed = true;
+    }
     for name in ["inputSchema", "outputSchema"] {
         let fields = tool.get_mut(name).and_then(|it| it.get_mut("properties")?.as_object_mut());
         for field in fields.into_iter().flat_map(JsonObject::values_mut) {
@@ -117,7 +125,7 @@ impl Session {
                 Reply::Tool(result)
             }
             Reply::Listing(mut page) if kind == Kind::Tools => {
-                page.items = self.edge.listings.shaped(page.items, revision);
+                page.items = self.edge.listings.shaped(page.items, self);
                 Reply::Listing(page)
             }
             Reply::Listing(page) => Reply::Listing(page),
@@ -145,6 +153,8 @@ impl Session {
         let is_modern = |key: &str| matches!(key, "ttlMs" | "cacheScope");
         result.retain(|key, value| !is_modern(key) && (key != "_meta" || *value != json!({})));
         match kind {
+            // It may be a task instead.
+            Kind::Call if !result.contains_key("content") && result.contains_key("task") => {}
             Kind::Call => return Ok(self.shape(Reply::Tool(from_object(result)?), kind)),
             Kind::Prompt => {
                 let mut prompt: GetPromptResult = from_object(result)?;
@@ -153,7 +163,7 @@ impl Session {
             }
             Kind::Tools => {
                 let tools = result.get_mut("tools").and_then(Value::as_array_mut);
-                tools.into_iter().flatten().for_each(|tool| _ = shape_tool(tool, revision));
+                tools.into_iter().flatten().for_each(|tool| _ = shape_tool(tool, self));
             }
             Kind::Read | Kind::Other => {}
         }
@@ -173,8 +183,13 @@ impl Session {
             }
             ErrorCode::MISSING_CLIENT_CAPABILITY => {
                 let required = &data["requiredCapabilities"];
+                let requires_task = required["extensions"].get(TASKS_EXTENSION).is_some();
+                if requires_task && self.offers_tasks() {
+                    let advice = "This tool runs only as a task. Call it with `task`.";
+                    return RpcError::new(ErrorCode::METHOD_NOT_FOUND, advice);
+                }
                 return RpcError::invalid_request(match &self.params.id {
-                    _ if required["extensions"].get(TASKS_EXTENSION).is_some() => format!(
+                    _ if requires_task => format!(
                         "This runs only as a task, which a client of MCP {revision} cannot follow."
                     ),
                     Some(_) => format!(
@@ -191,15 +206,16 @@ impl Session {
         error
     }
 
-    /// A question as a request of the server's own, under an id that cannot be guessed.
+    /// A question as a request of the server's own, under `id`, which must be one that cannot be guessed.
     pub(super) fn shape_question(
         &self,
         mut question: InputRequest,
+        id: String,
     ) -> Result<mcpbelt_core::Request, RpcError> {
         if let Some(missing) = self.params.capabilities.missing_for(&question) {
             return Err(RpcError::missing_capability(&missing));
         }
-        let (id, revision) = (self.services().runtime.random_id(), self.params.revision);
+        let revision = self.params.revision;
         if let InputRequest::Elicit(request) = &mut question {
             match &mut request.params {
                 ElicitParams::Url(page) => {

@@ -19,8 +19,8 @@ use super::Backend;
 use super::exchange::Exchange;
 use super::legacy::Edge;
 use super::legacy::pipe::{LegacyPipe, Routed};
-use crate::base::{Error, Services, lock, write_json};
-use crate::handler::{Output, write_error};
+use crate::base::{Delivery, Error, Services, lock, write_json};
+use crate::handler::{Departure, DepartureCell, Output, Presence, Request, write_error};
 
 /// Serves stdin and stdout. Their end is the server's.
 pub(crate) async fn serve_stdio(
@@ -28,10 +28,14 @@ pub(crate) async fn serve_stdio(
     legacy: Option<Arc<Edge>>,
 ) -> Result<(), Error> {
     let Channels { input, output } = streams::standard(&backend.services.shutdown)?;
-    let mut pipe = Pipe::new(backend, legacy, output);
+    let Services { shutdown, runtime, limits, .. } = &*backend.services;
+    let delivery = Delivery { has_one_client: true, ..Delivery::default() };
+    let mut pipe = Pipe::new(backend, legacy, output, delivery);
     pipe.serve(input).await;
     // The writer ends, and so lets the server stop, once every sender is gone.
     tokio::spawn(async move { pipe.flush().await });
+    // Short work is let finish. Longer work is handed over, in case the host is restarting us.
+    runtime.within(limits.handover_grace, pin!(shutdown.unpostponed())).await;
     backend.services.stop().await;
     Ok(())
 }
@@ -45,14 +49,18 @@ pub(crate) async fn serve_io(
 ) -> Result<(), Error> {
     let Services { shutdown, runtime, limits, .. } = &*backend.services;
     let (Channels { input, output }, reading, writing) = streams::over(reader, writer);
-    let (_shutdown_waits, mut pipe) = (shutdown.hold(), Pipe::new(backend, legacy, output));
+    let _shutdown_waits = shutdown.hold();
+    let mut pipe = Pipe::new(backend, legacy, output, Delivery::default());
     let running = CancelAll(pipe.running.clone());
     let serving = async {
         tokio::select! {
             () = pipe.serve(input) => {}
             Err(error) = reading => return Err(Error::io("read a request")(error)),
         }
-        lock(&running.0).values().filter(|call| call.is_endless).for_each(|it| it.task.abort());
+        lock(&running.0)
+            .values()
+            .filter(|call| matches!(call.kind, CallKind::Endless))
+            .for_each(|it| it.task.abort());
         let finishing = pin!(async move {
             pipe.flush().await;
             drop(pipe);
@@ -73,8 +81,15 @@ type Running = Arc<Mutex<HashMap<RequestId, RunningCall>>>;
 
 struct RunningCall {
     task: AbortHandle,
+    kind: CallKind,
+}
+
+enum CallKind {
+    Plain,
     /// A subscription, which is not waited for when its connection ends.
-    is_endless: bool,
+    Endless,
+    /// It wants to know why it is cancelled.
+    MayOutlast(DepartureCell),
 }
 
 /// Ends a connection's calls with it.
@@ -97,6 +112,7 @@ struct Pipe {
     output: mpsc::Sender<Vec<u8>>,
     unsent: Vec<u8>,
     legacy: LegacyPipe,
+    delivery: Delivery,
 }
 
 impl Pipe {
@@ -104,6 +120,7 @@ impl Pipe {
         backend: &Arc<Backend>,
         legacy: Option<Arc<Edge>>,
         output: mpsc::Sender<Vec<u8>>,
+        delivery: Delivery,
     ) -> Self {
         let limits = &backend.services.limits;
         let semaphore =
@@ -116,7 +133,8 @@ impl Pipe {
             running: Running::default(),
             output,
             unsent: Vec::new(),
-            legacy: LegacyPipe::new(legacy),
+            legacy: LegacyPipe::new(legacy, delivery),
+            delivery,
         }
     }
 
@@ -154,21 +172,22 @@ impl Pipe {
         };
         match self.legacy.receive(message, &line).await {
             Routed::Modern(Ok(Message::Request(request))) => {
-                let (id, is_endless) =
-                    (request.id.clone(), request.method == "subscriptions/listen");
-                let exchange = Exchange::new(&self.backend, request.into(), true);
-                self.start(id, line.len(), exchange, is_endless).await;
+                let mut request = Request { delivery: self.delivery, ..request.into() };
+                let (id, kind) = (request.id.clone(), self.classify(&mut request));
+                self.start(id, line.len(), Exchange::new(&self.backend, request, true), kind).await;
             }
             Routed::Modern(Ok(Message::Notification(Notification::Cancelled(it)))) => {
-                self.cancel(&it.request_id);
+                self.cancel(&it.request_id, Departure::from(&it));
             }
             Routed::Modern(Err(it)) if it.expects_response => self.refuse(it.id, *it.error),
             Routed::Modern(Err(it)) => tracing::warn!("a line on stdin was skipped: {it}"),
             Routed::Modern(Ok(_)) | Routed::Nothing => {}
-            Routed::Start(id, exchange) => self.start(id, line.len(), exchange, false).await,
+            Routed::Start(id, exchange) => {
+                self.start(id, line.len(), exchange, CallKind::Plain).await
+            }
             Routed::Replace(id, exchange) => {
-                self.cancel(&id);
-                self.start(id, 0, exchange, true).await;
+                self.cancel(&id, Departure::Cancelled);
+                self.start(id, 0, exchange, CallKind::Endless).await;
             }
             Routed::Write(response) => {
                 write_line(&mut self.unsent, Output::Written(response), &self.backend.services)
@@ -179,8 +198,22 @@ impl Pipe {
         }
     }
 
-    fn cancel(&self, id: &RequestId) {
+    fn classify(&self, request: &mut Request) -> CallKind {
+        if request.method == "subscriptions/listen" {
+            return CallKind::Endless;
+        }
+        if !self.backend.may_ask(request) {
+            return CallKind::Plain;
+        }
+        request.presence = Some(Presence::new(self.backend.services.runtime.now(), false));
+        CallKind::MayOutlast(request.departure())
+    }
+
+    fn cancel(&self, id: &RequestId, why: Departure) {
         if let Some(call) = lock(&self.running).remove(id) {
+            if let CallKind::MayOutlast(departure) = call.kind {
+                departure.set(why);
+            }
             call.task.abort();
         }
     }
@@ -191,13 +224,7 @@ impl Pipe {
     }
 
     /// Runs an exchange as far as it goes without waiting, and only then gives it a task.
-    async fn start(
-        &mut self,
-        id: RequestId,
-        size: usize,
-        mut exchange: Exchange,
-        is_endless: bool,
-    ) {
+    async fn start(&mut self, id: RequestId, size: usize, mut exchange: Exchange, kind: CallKind) {
         if lock(&self.running).contains_key(&id) {
             let reused = "This id belongs to a request that is still in flight. Use a new one.";
             return self.refuse(Some(id), RpcError::invalid_request(reused));
@@ -208,7 +235,7 @@ impl Pipe {
             return self.refuse(Some(id), RpcError::internal(busy));
         };
         if let Some(first) = exchange.next().now_or_never() {
-            let finished = first.as_ref().is_none_or(is_reply);
+            let finished = first.as_ref().is_none_or(Output::is_reply);
             if let Some(first) = first {
                 write_line(&mut self.unsent, first, &self.backend.services);
             }
@@ -226,7 +253,7 @@ impl Pipe {
         let task = tokio::spawn(async move {
             loop {
                 let next = exchange.next().await;
-                let is_last = next.as_ref().is_none_or(is_reply);
+                let is_last = next.as_ref().is_none_or(Output::is_reply);
                 // The client may use the id again as soon as it has the reply.
                 let is_wanted = !is_last || lock(&running).remove(&id).is_some();
                 let Some(next) = next.filter(|_| is_wanted) else { break };
@@ -238,7 +265,7 @@ impl Pipe {
             }
             drop(room);
         });
-        calls.insert(key, RunningCall { task: task.abort_handle(), is_endless });
+        calls.insert(key, RunningCall { task: task.abort_handle(), kind });
     }
 
     /// Waits for room for one more request, which holds back the host. But nothing is read in the
@@ -269,10 +296,6 @@ impl Pipe {
             place.send(std::mem::take(&mut self.unsent));
         }
     }
-}
-
-fn is_reply(output: &Output) -> bool {
-    matches!(output, Output::Reply(..) | Output::Written(_))
 }
 
 fn write_line(out: &mut Vec<u8>, output: Output, services: &Services) {

@@ -2,8 +2,10 @@
 
 mod changes;
 mod questions;
+mod resuming;
 mod sessions;
 mod shapes;
+mod tasks;
 
 use http::{HeaderValue, Request};
 use mcpbelt_server::{Body, Server};
@@ -52,7 +54,7 @@ impl Session {
         Self { result: greeting.result(), id: greeting.headers["mcp-session-id"].clone() }
     }
 
-    fn http(&self, message: &Value) -> Request<String> {
+    pub fn http(&self, message: &Value) -> Request<String> {
         let revision = self.result["protocolVersion"].as_str().unwrap();
         let post = with_header(bare(message), "mcp-protocol-version", revision);
         with_header(post, "mcp-session-id", self.id.to_str().unwrap())
@@ -72,6 +74,18 @@ impl Session {
 
     async fn answer(&self, server: &Server, question: &Value, result: Value) -> Answer {
         self.send(server, &json!({"jsonrpc": "2.0", "id": question["id"], "result": result})).await
+    }
+
+    /// A GET that resumes the stream which had this event.
+    pub fn resumption(&self, last_event: &str) -> Request<String> {
+        with_header(self.without_body(http::Method::GET), "last-event-id", last_event)
+    }
+
+    async fn cancel(&self, server: &Server, reason: &str) {
+        let params = json!({"requestId": 1, "reason": reason});
+        let cancelled =
+            json!({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": params});
+        assert_eq!(self.send(server, &cancelled).await.status, 202);
     }
 
     fn without_body(&self, method: http::Method) -> Request<String> {

@@ -146,16 +146,16 @@ async fn batches_are_answered_until_2025_03_26_and_refused_after() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn long_work_runs_inline_with_progress() {
+async fn long_work_is_followed_with_progress() {
     let cluster = Cluster::default();
     let server = cluster.replica("a", counter(SECOND)).server;
     let session = Session::begin(&server, NEWEST).await;
-    assert_eq!(session.result["capabilities"], json!({"tools": {}}));
+    assert!(session.result["capabilities"].get("extensions").is_none());
     let params = json!({"name": "t", "_meta": {"progressToken": "p"}});
     let answer = session.ask(&server, "tools/call", params).await;
     let reports = answer.messages.iter().filter_map(|it| it["params"]["progress"].as_f64());
     assert_eq!((Vec::from_iter(reports), answer.text()), (vec![1., 2., 3., 4.], "Counted.".into()));
-    assert!(cluster.store.tasks().is_empty());
+    assert_eq!(cluster.store.tasks().len(), 1);
 }
 
 fn slow() -> Tool {

@@ -17,7 +17,7 @@ async fn archive(cx: Context, State(here): State<Here>) -> Result<String, ToolEr
 }
 
 #[tokio::test(start_paused = true)]
-async fn one_function_goes_on_as_a_task_with_its_answers_and_steps_or_else_inline() {
+async fn one_function_goes_on_as_a_task_with_its_answers_and_steps_for_either_client() {
     let cluster = Cluster::default();
     let (a, first) = (cluster.replica("a", Tool::new("t", "", archive)), call(json!({})));
     let asked = a.send(first.clone()).await.result();
@@ -27,9 +27,9 @@ async fn one_function_goes_on_as_a_task_with_its_answers_and_steps_or_else_inlin
     assert_eq!(cluster.history(), "a:list a:pack");
 
     let asked = send(&a.server, &first).await.result();
-    let inline = send(&a.server, &retry(&first, &asked, json!({"go": yes()}))).await;
-    assert_eq!(inline.text(), "In a task: false.");
-    assert_eq!(cluster.store.tasks().len(), 1);
+    let followed = send(&a.server, &retry(&first, &asked, json!({"go": yes()}))).await;
+    assert_eq!(followed.text(), "In a task: true.");
+    assert_eq!(cluster.history(), "a:list a:pack a:list a:pack");
 }
 
 #[tokio::test(start_paused = true)]

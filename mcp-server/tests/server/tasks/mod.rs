@@ -3,10 +3,12 @@
 
 mod deploys;
 mod extractors;
+mod following;
 mod lifecycle;
 mod limits;
 mod notifications;
 mod ownership;
 mod questions;
+mod retries;
 mod takeover;
 mod waiting;

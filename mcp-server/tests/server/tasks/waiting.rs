@@ -36,8 +36,9 @@ async fn a_sleep_holds_no_worker_and_ends_on_time_on_another_replica() {
 
 #[tokio::test(start_paused = true)]
 async fn without_a_task_a_sleep_is_a_timer() {
-    let (a, start) = (Cluster::default().replica("a", Tool::new("t", "", nap)), Instant::now());
-    assert_eq!(send(&a.server, &call(json!({}))).await.text(), "Rested.");
+    let nap = async |cx: Context| cx.sleep("nap", 200 * SECOND).await.map(|()| "Rested.");
+    let (server, start) = (serving(Tool::new("t", "", nap)), Instant::now());
+    assert_eq!(send(&server, &call(json!({}))).await.text(), "Rested.");
     assert_eq!(start.elapsed().as_secs(), 200);
 }
 

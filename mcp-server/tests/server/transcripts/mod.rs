@@ -158,6 +158,9 @@ impl Transcript {
         let body = self.open(request).await.collect().await.unwrap().to_bytes();
         let mut last = Value::Null;
         for line in std::str::from_utf8(&body).unwrap().lines().filter(|line| line.len() > 1) {
+            if line.starts_with("id: ") || line == "data: " {
+                continue;
+            }
             last = serde_json::from_str(line.trim_start_matches("data: ")).unwrap();
             self.note('<', last.clone());
         }
@@ -167,6 +170,7 @@ impl Transcript {
     fn check(self, name: &str) {
         let mut text = self.text;
         for (random, mask) in [
+            (r#""(id|requestId)":"[\w-]{43}\.[\w-]{24}""#, r#""$1":"NOTE.RANDOM""#),
             (r"1\.[\w-]{40,}", "SEALED"),
             (r"\b[0-9a-f]{40}\b", "TASK"),
             (r"reference [0-9a-f]{16}", "reference REFERENCE"),
