@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use mcpbelt_core::DiscoverResult;
 use mcpbelt_core::internal::opaque_debug;
@@ -25,6 +26,7 @@ impl Default for Builder {
         Self(Settings {
             client: Client::builder(),
             limits: Limits::default(),
+            tool_silence: None,
             folder: None,
             exclude_if: Box::new(|_| None),
             #[cfg(feature = "embeddings")]
@@ -45,6 +47,13 @@ impl Builder {
     /// Changes limits: `.limits(|limits| limits.retries = 0)`.
     pub fn limits(mut self, change: impl FnOnce(&mut Limits)) -> Self {
         change(&mut self.0.limits);
+        self
+    }
+
+    /// Lets a call of a tool go this long without a reply or progress, in place of the client's
+    /// `silence`. A `timeout` in its server's entry comes before either.
+    pub fn tool_silence(mut self, silence: Duration) -> Self {
+        self.0.tool_silence = Some(silence);
         self
     }
 

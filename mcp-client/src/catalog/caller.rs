@@ -1,6 +1,7 @@
 //! On whose behalf a request is made, and making one round of it as they would.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use mcpbelt_core::internal::legacy::{RESOURCE_NOT_FOUND, VISIT_REQUIRED};
 use mcpbelt_core::internal::{Decision, opaque_debug};
@@ -66,6 +67,20 @@ impl Caller {
 
     pub(crate) fn capabilities(&self) -> ClientCapabilities {
         self.meta.client_capabilities.clone().unwrap_or_default()
+    }
+
+    /// The same caller, as one who lacks the Tasks extension.
+    pub(crate) fn without_tasks(&self) -> Self {
+        let (mut caller, mut can) = (self.clone(), self.capabilities());
+        mcpbelt_core::internal::legacy::forget_tasks(&mut can.extensions, &mut can.extra);
+        caller.meta.client_capabilities = Some(can);
+        caller
+    }
+
+    /// The same caller, who wants to be told "not finished" after this long at the latest.
+    pub(crate) fn waiting_at_most(mut self, wait: Duration) -> Self {
+        self.meta.set_task_wait(self.meta.task_wait().map_or(wait, |own| own.min(wait)));
+        self
     }
 
     /// Sends one round of their request. They get no question that they have not declared, and no

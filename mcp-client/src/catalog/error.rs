@@ -17,6 +17,12 @@ pub enum ForwardError {
     Failed(String),
 }
 
+impl ForwardError {
+    pub(crate) fn of_unknown_kind() -> Self {
+        Self::Failed("The result is of an unknown kind.".into())
+    }
+}
+
 impl From<ForwardError> for RpcError {
     fn from(error: ForwardError) -> Self {
         match error {

@@ -7,7 +7,8 @@ use std::time::Duration;
 use backon::{ExponentialBuilder, Retryable};
 use mcpbelt_core::internal::may_require_input;
 use mcpbelt_core::{
-    CallToolParams, ElicitParams, InputRequest, JsonObject, Method, Outcome, RpcError, Task,
+    CallToolParams, ElicitParams, InputRequest, JsonObject, Method, Outcome, RpcError,
+    TASKS_EXTENSION, Task,
 };
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -48,7 +49,8 @@ impl Upstream {
             Error::Timeout { .. } => false,
             error => !is_parked && never_left(error) || is_safe && is_outage(error),
         };
-        let send = || caller.send(&link.client, method, &params);
+        let client = if method == CallToolParams::NAME { &link.for_tools } else { &link.client };
+        let send = || caller.send(client, method, &params);
         let sent = send.retry(pauses).when(may_retry).await;
         let mut outcome = sent.map_err(|error| self.explain_failure(error, is_safe))?;
         self.breaker.succeed();
@@ -69,6 +71,26 @@ impl Upstream {
         self.state.borrow().link.as_ref().is_some_and(|link| link.client.era() == Era::Legacy)
     }
 
+    /// Whether it is connected, and has the Tasks extension.
+    pub(crate) fn has_tasks(&self) -> bool {
+        let has_tasks = |Link { client, .. }: &Link| {
+            let extensions = client.server().capabilities.extensions.as_ref();
+            extensions.is_some_and(|all| all.contains_key(TASKS_EXTENSION))
+        };
+        self.state.borrow().link.as_ref().is_some_and(has_tasks)
+    }
+
+    /// Whether it may say "not finished".
+    pub(crate) fn has_task_tools(&self) -> bool {
+        self.state.borrow().listing.as_ref().is_some_and(|listing| !listing.task_tools.is_empty())
+    }
+
+    /// How long a call of one of its tools may be silent.
+    pub(crate) fn tool_silence(&self) -> Duration {
+        let silence = |link: &Link| link.for_tools.connection.limits.silence;
+        self.state.borrow().link.as_ref().map_or(self.settings.client.limits.silence, silence)
+    }
+
     /// Says that the questions which came from here with this `requestState` will get no answer.
     pub(crate) fn abandon(&self, state: &str) {
         let link = self.state.borrow().link.clone();
@@ -85,8 +107,7 @@ impl Upstream {
                 || method == mcpbelt_core::CompleteParams::NAME;
         }
         let (name, listing) = (params.get("name").and_then(Value::as_str), self.listing());
-        let tool = listing.as_ref().zip(name).and_then(|(listing, name)| listing.tool(name));
-        tool.is_some_and(|tool| tool.is_safe_to_repeat())
+        listing.zip(name).is_some_and(|(listing, name)| listing.is_safe_to_repeat(name))
     }
 
     /// Readies a server's questions or its task for the caller.

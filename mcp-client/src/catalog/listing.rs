@@ -4,7 +4,9 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use mcpbelt_core::internal::skill_path;
-use mcpbelt_core::{DiscoverResult, Item, Prompt, Resource, ResourceTemplate, Skill, Tool};
+use mcpbelt_core::{
+    DiscoverResult, Item, Prompt, Resource, ResourceTemplate, Skill, TaskTools, Tool,
+};
 use serde::{Deserialize, Serialize};
 
 use super::{Entry, Source};
@@ -17,7 +19,8 @@ use crate::ids::digest;
 pub struct Listing {
     /// What it says of itself.
     pub server: DiscoverResult,
-    /// Its tools, without those that its entry in a list hides.
+    /// Its tools, without those that its entry in a list hides, and without its `wait_for_task` and
+    /// `cancel_task`, which a toolbox calls by itself.
     pub tools: Vec<Arc<Entry>>,
     /// Its prompts, under its own names for them.
     pub prompts: Vec<Prompt>,
@@ -33,6 +36,8 @@ pub struct Listing {
     pub unmatched_names: Vec<ConfigError>,
     pub(super) digest: String,
     by_name: HashMap<String, Arc<Entry>>,
+    /// The names of those two.
+    pub(super) task_tools: Vec<String>,
 }
 
 /// The lists as the server gave them, which is how they are kept on disk.
@@ -61,6 +66,8 @@ impl Listing {
         let Lists { server, tools, prompts, resources, templates, skills, warnings } = lists;
         let unmatched_names =
             source.listed.as_ref().map(|it| it.unmatched_names(&tools)).unwrap_or_default();
+        let (task_tools, tools): (Vec<_>, Vec<_>) = tools.into_iter().partition(TaskTools::is_one);
+        let task_tools = task_tools.into_iter().map(|tool| tool.name).collect();
         let tools: Vec<_> =
             tools.into_iter().filter_map(|tool| Entry::new(source, tool, None)).collect();
         let skills: Vec<_> =
@@ -79,7 +86,13 @@ impl Listing {
             unmatched_names,
             digest,
             by_name,
+            task_tools,
         }
+    }
+
+    pub(super) fn is_safe_to_repeat(&self, tool: &str) -> bool {
+        self.tool(tool).is_some_and(|tool| tool.is_safe_to_repeat())
+            || self.task_tools.iter().any(|name| name == tool)
     }
 
     /// The tool that the server itself calls by this name, or the skill `skill:PATH`.

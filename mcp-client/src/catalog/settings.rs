@@ -47,6 +47,7 @@ type ExcludeIf = dyn Fn(&DiscoverResult) -> Option<String> + Send + Sync;
 pub(super) struct Settings {
     pub(super) client: crate::Builder,
     pub(super) limits: Limits,
+    pub(super) tool_silence: Option<Duration>,
     pub(super) folder: Option<PathBuf>,
     pub(super) exclude_if: Box<ExcludeIf>,
     #[cfg(feature = "embeddings")]

@@ -16,10 +16,8 @@ use tracing::Instrument;
 use super::disk::CacheFile;
 use super::fetch::Fetched;
 use super::listing::Lists;
-use super::upstream::Link;
 use super::{Listing, Settings, Source, Upstream};
 use crate::config::ConfigError;
-use crate::ids::random_id;
 use crate::{AbortOnDrop, Client, Error};
 
 const FIRST_RETRY: Duration = Duration::from_millis(500);
@@ -194,9 +192,7 @@ impl Supervisor {
         let known = state.borrow().link.clone();
         let link = match known {
             Some(link) => link,
-            None => {
-                Link { client: source.connect(settings.client.clone()).await?, id: random_id() }
-            }
+            None => upstream.link_to(source.connect(settings.client.clone()).await?),
         };
         if let Some(reason) = (settings.exclude_if)(link.client.server()) {
             tracing::warn!("the server `{}` is left out: {reason}", source.name);

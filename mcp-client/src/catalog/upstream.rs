@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use mcpbelt_core::SKILL_FILE;
+use mcpbelt_core::{JsonObject, SKILL_FILE, Tool};
 use serde::Serialize;
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout_at};
@@ -13,6 +13,7 @@ use super::breaker::Breaker;
 use super::{Entry, ForwardError, Listing, Settings, Source};
 use crate::Client;
 use crate::config::ConfigError;
+use crate::ids::random_id;
 
 /// How long a list that is being read again is waited for, before the old one is used.
 const RELIST_WAIT: Duration = Duration::from_secs(1);
@@ -46,6 +47,8 @@ pub(super) struct State {
 #[derive(Clone)]
 pub(super) struct Link {
     pub(super) client: Client,
+    /// The same connection, with the time-out for calls of tools.
+    pub(super) for_tools: Client,
     /// Tells this connection from those of every other process.
     pub(super) id: String,
 }
@@ -196,6 +199,21 @@ impl Upstream {
             self.breaker.fail(problem, &self.settings.limits);
             self.unavailable(problem)
         })
+    }
+
+    pub(super) fn link_to(&self, client: Client) -> Link {
+        let mut for_tools = client.clone();
+        let has_own = self.source.listed.as_ref().is_some_and(|it| it.tool_timeout.is_some());
+        if let Some(silence) = self.settings.tool_silence.filter(|_| !has_own) {
+            Arc::make_mut(&mut for_tools.connection).limits.silence = silence;
+        }
+        Link { client, for_tools, id: random_id() }
+    }
+
+    /// A tool whose call has begun, and which may have left the list since.
+    pub(crate) fn entry_even_if_gone(&self, tool: &str) -> Option<Arc<Entry>> {
+        let listed = self.listing().and_then(|listing| listing.tool(tool).cloned());
+        listed.or_else(|| Entry::new(&self.source, Tool::new(tool, JsonObject::new()), None))
     }
 
     pub(super) fn unavailable(&self, why: &str) -> ForwardError {

@@ -22,10 +22,9 @@ impl Toolbox {
     /// [catalog's client](crate::catalog::Builder::client). Dropping the future cancels the call.
     pub async fn call(&self, name: &str, arguments: impl Serialize) -> CallToolResult {
         let client = self.catalog.client();
-        let mut can = client.capabilities.clone();
-        // A tool then runs inside its request, unless it has to be a task.
-        mcpbelt_core::internal::legacy::forget_tasks(&mut can.extensions, &mut can.extra);
-        let caller = Caller::new(RequestMeta::current(can)).id(LOCAL);
+        let meta = RequestMeta::current(client.capabilities.clone());
+        // The toolbox then follows any task itself.
+        let caller = Caller::new(meta).id(LOCAL).without_tasks();
         let round = Round { is_for_host: false, ..self.round(caller) };
         let arguments = match to_object(arguments) {
             Ok(arguments) => arguments,
@@ -61,6 +60,7 @@ impl MultiRound for AgentCall<'_> {
             RoundOutcome::Complete { result, .. } => Outcome::Complete(result),
             RoundOutcome::InputRequired(asked) => asked.into(),
             RoundOutcome::Task { task, .. } => Outcome::Task(task),
+            RoundOutcome::Unfinished(_) => unreachable!("nothing can release this round"),
         })
     }
 

@@ -7,9 +7,11 @@ use serde::{Deserialize, Serialize};
 
 use super::Toolbox;
 use super::background::ScriptState;
+use super::control::CallControl;
 use super::outcome::{Questions, RoundOutcome, asks};
 use super::round::Round;
 use super::route::Route;
+use super::work::{Handle, Ticket, UpstreamWork};
 use crate::catalog::{Caller, Entry, ForwardError, Upstream};
 use crate::follower::Follower;
 
@@ -17,6 +19,9 @@ pub(super) struct GuardedCall<'c> {
     pub(super) toolbox: &'c Toolbox,
     pub(super) caller: &'c Caller,
     pub(super) script: Option<&'c ScriptState>,
+    pub(super) control: Option<&'c CallControl>,
+    /// The caller has an id for the work, and so can come back to it after a failure.
+    pub(super) is_resumable: bool,
     pub(super) route: Route,
     /// The caller has its user's approval for a call that it knows may be destructive.
     pub(super) host_asks: bool,
@@ -32,6 +37,8 @@ impl<'c> GuardedCall<'c> {
             toolbox: round.toolbox,
             caller: &round.caller,
             script: None,
+            control: round.control.as_deref(),
+            is_resumable: false,
             route,
             host_asks: round.is_for_host || round.toolbox.host_asks,
             decision: Decision::Allowed,
@@ -45,6 +52,14 @@ impl<'c> GuardedCall<'c> {
         caller.meta.client_capabilities = Some(caller.capabilities().with_tasks());
         caller
     }
+
+    /// Completes when the round should leave its work to the server. A script needs the result.
+    pub(super) async fn released(&self) {
+        match self.control.filter(|_| self.script.is_none()) {
+            Some(control) => control.until_released().await,
+            None => std::future::pending().await,
+        }
+    }
 }
 
 /// The tool that a call has been found to mean.
@@ -56,6 +71,11 @@ pub(super) struct Target {
 impl Target {
     pub(super) fn complete(&self, result: CallToolResult) -> RoundOutcome {
         RoundOutcome::Complete { result, tool: Some(self.tool.clone()) }
+    }
+
+    pub(super) fn unfinished(&self, handle: Handle) -> RoundOutcome {
+        let (server, tool) = (self.server.name().into(), self.tool.tool().name.clone());
+        RoundOutcome::Unfinished(UpstreamWork { server, tool, handle, keep_structured: false })
     }
 
     /// Ends the round with questions, and a state from which the next goes on at this stage.
@@ -90,6 +110,10 @@ pub(super) enum Stage {
     Server { state: Option<String>, as_task: bool },
     /// A task asks, which the toolbox follows since its caller cannot.
     Task(Follower),
+    /// Work that was not finished asks, in a call of its server's tool for waiting.
+    Unfinished { ticket: Ticket, state: Option<String> },
+    /// The wait for such work was broken off, so that another call's question could go out.
+    SetAside(Ticket),
     /// It is in flight under this name, and may be what another call's question is about.
     #[serde(rename = "Aside")]
     Background(String),

@@ -68,6 +68,17 @@ impl Toolbox {
             && (self.passes_through || self.pinned.iter().any(|it| it.fits(entry.name())))
     }
 
+    /// Whether one of the catalog's tools has this name in the caller's list, as far as is known now.
+    pub(super) fn is_taken(&self, name: &str, caller: &Caller) -> bool {
+        if !self.lists_directly() {
+            return false;
+        }
+        let (snapshot, rules) = (self.catalog.snapshot_now(), self.rules(caller));
+        snapshot.by_flat_name(name).is_some_and(|entry| self.is_direct(entry))
+            || caller.capabilities().has_apps()
+                && self.for_views(&snapshot, &rules).any(|entry| entry.tool().name == name)
+    }
+
     /// Whether a tool is listed directly under this very name.
     pub(super) async fn is_listed(&self, name: &str) -> bool {
         // This waits for the first listings where it has to.

@@ -3,7 +3,8 @@
 use mcpbelt_core::{CallToolParams, CallToolResult, Content, JsonObject, RpcError};
 
 use super::call::{GuardedCall, Refusal, Resume};
-use super::outcome::{RoundOutcome, done, read_state};
+use super::control::Callee;
+use super::outcome::{RoundOutcome, done, read_state, stamp_of};
 use super::round::Round;
 use super::route::Route;
 use super::{builtin, skills};
@@ -23,7 +24,33 @@ impl Round<'_> {
     /// Runs the round. It fails only where the protocol has the caller's program, not its model,
     /// put things right: an unknown tool, a state that cannot be read, a capability to declare, a
     /// scope to get.
+    ///
+    /// A `request_state` counts once. If it comes again, nothing is run, and the result says so.
     pub async fn call(&self, call: CallToolParams) -> Result<RoundOutcome, RpcError> {
+        let (used, stamp) =
+            (&self.toolbox.used_states, call.request_state.as_deref().and_then(stamp_of));
+        if stamp.is_some_and(|stamp| !used.claim(stamp)) {
+            return Ok(done(Self::already_answered()));
+        }
+        let outcome = self.dispatch(call).await;
+        // Scopes are checked before anything is sent, and the same answer comes with a better token.
+        if let (Some(stamp), Err(error)) = (stamp, &outcome)
+            && error.required_scopes().is_some()
+        {
+            used.give_back(stamp);
+        }
+        outcome
+    }
+
+    /// The result for a `request_state` that has been used before, here or on another replica.
+    pub fn already_answered() -> CallToolResult {
+        CallToolResult::error(
+            "This question has been answered before, and an answer counts once, so nothing was \
+             run now. The call may or may not have had its effect. Check that before you repeat it.",
+        )
+    }
+
+    async fn dispatch(&self, call: CallToolParams) -> Result<RoundOutcome, RpcError> {
         let CallToolParams { name, arguments, input_responses, request_state, .. } = call;
         let arguments = arguments.unwrap_or_default();
         let answers = input_responses.unwrap_or_default();
@@ -54,6 +81,9 @@ impl Round<'_> {
             }
         };
         let resume = read_state(request_state)?.map(|held| Resume { held, answers });
+        if let Some(control) = self.control.as_ref().filter(|_| route == Route::View) {
+            control.set_callee(|| Callee::View);
+        }
         let is_direct = own.is_none();
         self.call_server(ServerCall { name, arguments, resume, route, is_direct }).await
     }
@@ -101,6 +131,11 @@ impl Round<'_> {
             }
             RoundOutcome::Task { tool, keep_structured, .. } => {
                 *keep_structured = promises_structured(tool)
+            }
+            RoundOutcome::Unfinished(work) => {
+                let listing = self.toolbox.catalog.server(&work.server).and_then(|it| it.listing());
+                let tool = listing.as_ref().and_then(|listing| listing.tool(&work.tool));
+                work.keep_structured = tool.is_some_and(|tool| promises_structured(tool));
             }
             _ => {}
         }

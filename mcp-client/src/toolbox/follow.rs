@@ -5,13 +5,14 @@ use std::time::Duration;
 
 use backon::{ConstantBuilder, Retryable};
 use mcpbelt_core::{
-    CancelTaskParams, GetTaskParams, JsonObject, Method, Notification, Outcome, RpcError, Task,
-    TaskStatus, from_object, to_object,
+    CallToolParams, CallToolResult, CancelTaskParams, ErrorCode, GetTaskParams, JsonObject, Method,
+    Notification, Outcome, RpcError, Task, TaskStatus, from_object, to_object,
 };
 use tokio::time::Instant;
 
 use super::call::{GuardedCall, Stage, Target};
-use super::outcome::RoundOutcome;
+use super::outcome::{RoundOutcome, rejection};
+use super::work::Handle;
 use crate::catalog::{Caller, ForwardError, Upstream};
 use crate::follower::{Follower, PollTask, progress_of};
 
@@ -26,30 +27,53 @@ impl GuardedCall<'_> {
         answers: JsonObject,
     ) -> Result<RoundOutcome, ForwardError> {
         let mut server = self.task_server(target.server.clone());
-        let running = CancelOnDrop(Some((server.clone(), follower.id.clone())));
-        if !answers.is_empty() {
-            server.retry_until_reachable(follower.answer(answers)).await?;
+        let running = CancelOnDrop::new(server.clone(), Handle::Task(follower.id.clone()));
+        if !answers.is_empty()
+            && let Err(error) = server.retry_until_reachable(follower.answer(answers)).await
+        {
+            return Err(self.give_up(running, error));
         }
-        let task = follower.wait(&mut server, None).await?;
+        let task = tokio::select! {
+            biased;
+            task = follower.wait(&mut server, None) => task,
+            () = self.released() => return Ok(target.unfinished(running.disarm())),
+        };
+        let task = match task {
+            Ok(task) => task,
+            Err(error) => return Err(self.give_up(running, error)),
+        };
         if !task.status.is_terminal() {
             let (questions, can) = (follower.open_questions(&task), self.caller.capabilities());
             if let Some(missing) = questions.values().find_map(|it| can.missing_for(it)) {
-                return Err(ForwardError::Refused(RpcError::missing_capability(&missing).into()));
+                let error = ForwardError::Refused(RpcError::missing_capability(&missing).into());
+                return Err(self.give_up(running, error));
             }
             running.disarm();
             return Ok(target.pause(Stage::Task(follower), questions));
         }
         running.disarm();
-        match (task.status, task.result.map(from_object), task.error) {
-            (TaskStatus::Completed, Some(Ok(Outcome::Complete(result))), _) => {
-                Ok(target.complete(result))
+        let result = match (task.status, task.result.map(from_object), task.error) {
+            (TaskStatus::Completed, Some(Ok(Outcome::Complete(result))), _) => result,
+            (TaskStatus::Failed, _, Some(error)) => {
+                if error.code == ErrorCode::MISSING_CLIENT_CAPABILITY {
+                    return Err(ForwardError::Refused(Box::new(error)));
+                }
+                CallToolResult::error(rejection(target.tool.name(), &error))
             }
-            (TaskStatus::Failed, _, Some(error)) => Err(ForwardError::Refused(Box::new(error))),
-            (status, ..) => Err(ForwardError::Failed(format!(
+            (status, ..) => CallToolResult::error(format!(
                 "The tool's task is {status}, with no result. {}",
                 task.status_message.unwrap_or_default()
-            ))),
+            )),
+        };
+        Ok(target.complete(result))
+    }
+
+    /// Stops following work. It is cancelled, unless the caller can come back to it.
+    pub(super) fn give_up(&self, running: CancelOnDrop, error: ForwardError) -> ForwardError {
+        if self.is_resumable {
+            running.disarm();
         }
+        error
     }
 
     pub(super) fn task_server(&self, upstream: Arc<Upstream>) -> TaskServer {
@@ -68,8 +92,32 @@ pub(super) struct TaskServer {
 }
 
 impl TaskServer {
-    pub(super) fn cancel_in_background(self, id: String) {
-        crate::spawn(async move { _ = self.send(CancelTaskParams::new(id)).await });
+    pub(super) fn cancel_in_background(self, work: Handle) {
+        crate::spawn(async move { _ = self.cancel(&work).await });
+    }
+
+    /// Returns whether the server knows the work.
+    pub(super) async fn cancel(&self, work: &Handle) -> Result<bool, ForwardError> {
+        let ticket = match work {
+            Handle::Unfinished(ticket) => ticket,
+            Handle::Task(id) => {
+                return match self.send(CancelTaskParams::new(id)).await {
+                    Err(ForwardError::Refused(it)) if it.code == ErrorCode::INVALID_PARAMS => {
+                        Ok(false)
+                    }
+                    sent => sent.map(|_| true),
+                };
+            }
+        };
+        let (params, caller) = (ticket.params(&ticket.cancel), self.caller.without_tasks());
+        match self
+            .upstream
+            .forward::<CallToolResult>(CallToolParams::NAME, &params, &caller)
+            .await?
+        {
+            Outcome::Complete(result) => Ok(!result.failed()),
+            _ => Err(ForwardError::of_unknown_kind()),
+        }
     }
 
     async fn send<M: Method>(&self, params: M) -> Result<M::Result, ForwardError> {
@@ -109,19 +157,32 @@ impl PollTask for TaskServer {
     }
 }
 
-/// Nobody else knows the task's id, so the task is cancelled with the call.
-struct CancelOnDrop(Option<(TaskServer, String)>);
+/// Work that is cancelled with the call that follows it.
+pub(super) struct CancelOnDrop {
+    /// `None` once it is disarmed.
+    server: Option<TaskServer>,
+    handle: Handle,
+}
 
 impl CancelOnDrop {
-    fn disarm(mut self) {
-        self.0 = None;
+    pub(super) fn new(server: TaskServer, handle: Handle) -> Self {
+        Self { server: Some(server), handle }
+    }
+
+    pub(super) fn replace(&mut self, handle: Handle) {
+        self.handle = handle;
+    }
+
+    pub(super) fn disarm(mut self) -> Handle {
+        self.server = None;
+        self.handle.clone()
     }
 }
 
 impl Drop for CancelOnDrop {
     fn drop(&mut self) {
-        if let Some((server, id)) = self.0.take() {
-            server.cancel_in_background(id);
+        if let Some(server) = self.server.take() {
+            server.cancel_in_background(self.handle.clone());
         }
     }
 }

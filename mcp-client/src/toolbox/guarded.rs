@@ -7,6 +7,7 @@ use super::arguments::validate;
 use super::builtin::call_with;
 use super::call::{GuardedCall, PausedCall, Refusal, Resume, Stage, Target};
 use super::consent::{Consent, QUESTION};
+use super::control::Callee;
 use super::outcome::RoundOutcome;
 use super::route::Route;
 use super::rules::{Need, Rules, denial, is_shown};
@@ -27,7 +28,7 @@ impl GuardedCall<'_> {
                 Ok(RoundOutcome::Complete { result, .. }) if result.failed() => "tool_error",
                 Ok(RoundOutcome::Complete { .. }) => "ok",
                 Ok(RoundOutcome::InputRequired(_)) => "input_required",
-                Ok(RoundOutcome::Task { .. }) => "task",
+                Ok(RoundOutcome::Task { .. } | RoundOutcome::Unfinished(_)) => "task",
                 Err(_) => "error",
             };
             finish(self.decision, label);
@@ -45,6 +46,10 @@ impl GuardedCall<'_> {
         let Toolbox { repeats, limits, .. } = self.toolbox;
         let (target, need) = self.find(name).await?;
         self.check_route(&target.tool)?;
+        if let Some(control) = self.control {
+            let (server, tool) = (target.server.name(), &target.tool.tool().name);
+            control.set_callee(|| Callee::Tool { server: server.into(), tool: tool.clone() });
+        }
         let key = repeats.key(self.caller, target.tool.name(), &arguments);
         let may_poll = self.route == Route::View;
         if let Some(resume) = &resume {
@@ -94,6 +99,9 @@ impl GuardedCall<'_> {
                 self.decision = Decision::Asked;
                 return Ok(target.pause(Stage::Approval, [(QUESTION.into(), question)].into()));
             }
+        }
+        if let Some(control) = self.control {
+            control.until_not_held().await;
         }
         self.check_rate_limit(&target.tool)?;
         self.send(target, arguments, None).await

@@ -21,9 +21,11 @@ pub struct Limits {
     pub repeats_stopped: u32,
     /// How long after its last run such a call is stopped for. 1 minute.
     pub repeat_window: Duration,
-    /// How long a script may take, its calls included, and not counting the wait for answers. 25
-    /// seconds.
+    /// How long a script may take, its calls included, and not counting the wait for answers. 15
+    /// minutes.
     pub run_time: Duration,
+    /// How much of that it may compute, as against wait for its calls, in each round. 25 seconds.
+    pub run_compute_time: Duration,
     /// A script's memory, and the arguments of its calls that have not returned. 128 MiB.
     pub run_memory: usize,
     /// A script's stack. 1 MiB.
@@ -51,7 +53,8 @@ impl Default for Limits {
             repeats_flagged: 3,
             repeats_stopped: 8,
             repeat_window: Duration::from_mins(1),
-            run_time: Duration::from_secs(25),
+            run_time: Duration::from_mins(15),
+            run_compute_time: Duration::from_secs(25),
             run_memory: 128 * MIB,
             run_stack: MIB,
             run_calls: 500,

@@ -30,6 +30,7 @@ mod call;
 #[cfg(feature = "code")]
 mod code;
 mod consent;
+mod control;
 mod direct;
 mod discover;
 mod dispatch;
@@ -41,12 +42,17 @@ mod outcome;
 mod page_store;
 mod paging;
 mod repeats;
+mod resume;
 mod round;
 mod route;
 mod rules;
 mod send;
 mod skills;
+mod task_tools;
 mod typescript;
+mod unfinished;
+mod used;
+mod work;
 
 use std::fmt;
 use std::path::PathBuf;
@@ -56,6 +62,7 @@ use approvals::Approvals;
 use builtin::Builtin;
 #[cfg(feature = "code")]
 pub use code::{Sandbox, serve_sandbox};
+pub use control::{CallControl, Callee};
 pub use direct::ListedTool;
 pub use limits::Limits;
 pub use mcpbelt_core::Policy;
@@ -66,6 +73,8 @@ pub use page_store::PageStore;
 use repeats::Repeats;
 pub use round::Round;
 pub use rules::Rules;
+pub use task_tools::TaskToolCall;
+pub use work::UpstreamWork;
 
 use crate::catalog::{Caller, Catalog, Health, Source, Status};
 use crate::lock;
@@ -87,6 +96,7 @@ pub struct Toolbox {
     skills: Option<SkillHost>,
     repeats: Repeats,
     background: background::BackgroundCalls,
+    used_states: Arc<used::UsedStates>,
     pages: Arc<MemoryPages>,
     #[cfg(feature = "code")]
     sandbox: Arc<Sandbox>,
@@ -113,6 +123,7 @@ impl Toolbox {
             skills: None,
             repeats: Repeats::default(),
             background: Default::default(),
+            used_states: Arc::default(),
             pages: Arc::default(),
             #[cfg(feature = "code")]
             sandbox: Arc::default(),
@@ -131,6 +142,7 @@ impl Toolbox {
             host_asks: self.host_asks,
             approvals: self.approvals.clone(),
             skills: self.skills.clone(),
+            used_states: self.used_states.clone(),
             pages: self.pages.clone(),
             #[cfg(feature = "code")]
             sandbox: self.sandbox.clone(),

@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use mcpbelt_core::{CallToolResult, Content, InputRequest, InputRequired, RpcError, Task};
-use serde::Serialize;
+use mcpbelt_core::{CallToolResult, Content, InputRequest, InputRequired, RpcError, Task, excerpt};
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
+use super::used::Stamp;
+use super::work::UpstreamWork;
 use crate::catalog::Entry;
 
 /// The version of what a round leaves to the next.
@@ -29,7 +31,7 @@ pub enum RoundOutcome {
     /// The call has to be made again, with answers and this `request_state`.
     ///
     /// The state vouches for approvals. Seal it, for this call of this caller, before it leaves the
-    /// process.
+    /// process. A toolbox takes it back once; replicas have to agree on that among themselves.
     InputRequired(InputRequired),
     /// A server has made a task of it, which only happens for a caller who can follow one.
     #[non_exhaustive]
@@ -43,6 +45,8 @@ pub enum RoundOutcome {
         /// Whether the call is a view's, whose result is not to be truncated at all.
         from_view: bool,
     },
+    /// The round was [released](super::CallControl::release), and the call goes on at its server.
+    Unfinished(UpstreamWork),
 }
 
 pub(super) fn done(result: CallToolResult) -> RoundOutcome {
@@ -50,6 +54,13 @@ pub(super) fn done(result: CallToolResult) -> RoundOutcome {
 }
 
 pub(super) fn asks(state: &impl Serialize, questions: Questions) -> RoundOutcome {
+    #[derive(Serialize)]
+    struct Stamped<T> {
+        stamp: Stamp,
+        #[serde(flatten)]
+        state: T,
+    }
+    let state = Stamped { stamp: Stamp::new(), state };
     let state = serde_json::to_string(&(STATE_VERSION, state)).unwrap_or_default();
     let mut asked = InputRequired::new().request_state(state);
     asked.input_requests = Some(questions).filter(|questions| !questions.is_empty());
@@ -66,6 +77,19 @@ pub(super) fn read_state<T: DeserializeOwned>(
         )),
     };
     state.map(read).transpose()
+}
+
+/// `None` for a state of release 0.1.0, which has none.
+pub(super) fn stamp_of(state: &str) -> Option<Stamp> {
+    #[derive(Deserialize)]
+    struct Stamped {
+        stamp: Stamp,
+    }
+    serde_json::from_str::<(u32, Stamped)>(state).ok().map(|(_, state)| state.stamp)
+}
+
+pub(super) fn rejection(tool: &str, error: &RpcError) -> String {
+    format!("The server of `{tool}` answered with an error: {}", excerpt(&error.to_string(), 4000))
 }
 
 /// A result that is data: structured, and the same as text for hosts that show nothing else.

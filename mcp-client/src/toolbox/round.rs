@@ -5,6 +5,7 @@ use std::sync::Arc;
 use mcpbelt_core::internal::opaque_debug;
 
 use super::Toolbox;
+use super::control::CallControl;
 use super::page_store::PageStore;
 use crate::catalog::Caller;
 
@@ -14,6 +15,7 @@ pub struct Round<'t> {
     pub(super) toolbox: &'t Toolbox,
     pub(super) caller: Caller,
     pub(super) pages: Arc<dyn PageStore>,
+    pub(super) control: Option<Arc<CallControl>>,
     /// Whether the calls are a host's, which has only the list to go by, and has a prompt of its own.
     pub(super) is_for_host: bool,
 }
@@ -24,7 +26,7 @@ impl Toolbox {
     /// Begins one round of a call for this caller, who is an MCP host and [asks](Self::host_asks)
     /// its user itself.
     pub fn round(&self, caller: Caller) -> Round<'_> {
-        Round { toolbox: self, caller, pages: self.pages.clone(), is_for_host: true }
+        Round { toolbox: self, caller, pages: self.pages.clone(), control: None, is_for_host: true }
     }
 }
 
@@ -32,5 +34,11 @@ impl Round<'_> {
     /// Keeps the pages of results that were cut there, instead of in this process.
     pub fn page_store(self, pages: Arc<dyn PageStore>) -> Self {
         Self { pages, ..self }
+    }
+
+    /// Lets `control` steer the round, which may then end as
+    /// [`Unfinished`](super::RoundOutcome::Unfinished).
+    pub fn control(self, control: Arc<CallControl>) -> Self {
+        Self { control: Some(control), ..self }
     }
 }

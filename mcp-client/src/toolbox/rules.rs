@@ -53,6 +53,12 @@ impl Rules {
         self.policy.decide_scripts(self.caller.as_ref())
     }
 
+    /// As [`check`](Self::check), for what comes of a script.
+    #[cfg(feature = "code")]
+    pub(super) fn check_scripts(&self) -> Result<(), RpcError> {
+        self.decide_scripts().map_or(Ok(()), |verdict| self.enforce(&verdict))
+    }
+
     pub(super) fn decide(&self, tool: &Entry) -> Verdict<'_> {
         self.policy.decide(self.caller.as_ref(), tool.server(), tool.item())
     }
@@ -75,12 +81,15 @@ impl Rules {
 
     /// The same without counting.
     pub fn check(&self, server: &str, item: Item) -> Result<(), RpcError> {
-        let verdict = self.policy.decide(self.caller.as_ref(), server, item);
+        self.enforce(&self.policy.decide(self.caller.as_ref(), server, item))
+    }
+
+    fn enforce(&self, verdict: &Verdict) -> Result<(), RpcError> {
         if verdict.action == Action::Deny {
             let advice = verdict.reason.unwrap_or("Look for another way, or tell the user.");
             return Err(RpcError::denied(format!("The policy denies this. {advice}")));
         }
-        self.check_scopes(&verdict)
+        self.check_scopes(verdict)
     }
 
     pub(super) fn check_scopes(&self, verdict: &Verdict) -> Result<(), RpcError> {

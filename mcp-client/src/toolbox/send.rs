@@ -1,18 +1,24 @@
 //! Sending a call that the guards have let through, and seeing how far it gets.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use mcpbelt_core::{
     CallToolParams, CallToolResult, ErrorCode, JsonObject, Method, Outcome, RpcError,
-    TASKS_EXTENSION, excerpt,
+    TASKS_EXTENSION,
 };
 
 use super::background::Forwarding;
 use super::call::{GuardedCall, PausedCall, Refusal, Stage, Target};
-use super::outcome::{Questions, RoundOutcome};
+use super::outcome::{Questions, RoundOutcome, rejection};
 use super::route::Route;
-use crate::catalog::ForwardError;
+use super::work::Handle;
+use crate::catalog::{ForwardError, Upstream};
 use crate::follower::Follower;
+
+/// A server that can say "not finished" is asked to say it early. Its id lets the work be cancelled
+/// for certain, and be found again by any replica.
+const FIRST_WAIT: Duration = Duration::from_secs(5);
 
 impl GuardedCall<'_> {
     /// `resumed` is where an earlier round has left the call with its server, and the answers since.
@@ -34,10 +40,17 @@ impl GuardedCall<'_> {
                 self.forward(target, params, as_task).await
             }
             Some((Stage::Task(task), answers)) => self.follow(target, task, answers).await,
+            Some((Stage::Unfinished { ticket, state }, answers)) => {
+                self.follow_unfinished(target, ticket, Some((state, answers))).await
+            }
+            Some((Stage::SetAside(ticket), _)) => {
+                self.follow_unfinished(target, ticket, None).await
+            }
             Some((Stage::Background(name), _)) => {
                 self.receive(target, self.toolbox.background.take(&name)?, false).await
             }
-            _ => self.forward(target, params, false).await,
+            // A task can be cancelled for certain, and found again by any replica.
+            _ => self.forward(target, params, target.server.has_tasks()).await,
         };
         match sent {
             Err(ForwardError::Refused(error))
@@ -58,7 +71,10 @@ impl GuardedCall<'_> {
     ) -> Result<RoundOutcome, ForwardError> {
         let params = Arc::new(params);
         let start = |as_task: bool| -> Forwarding {
-            let caller = if as_task { self.caller_with_tasks() } else { self.caller.clone() };
+            let mut caller = if as_task { self.caller_with_tasks() } else { self.caller.clone() };
+            if target.server.has_task_tools() {
+                caller = caller.waiting_at_most(FIRST_WAIT);
+            }
             let (server, params) = (target.server.clone(), params.clone());
             Box::pin(async move { server.forward(CallToolParams::NAME, &params, &caller).await })
         };
@@ -77,59 +93,77 @@ impl GuardedCall<'_> {
         as_task: bool,
     ) -> Result<RoundOutcome, ForwardError> {
         let server = &target.server;
-        let script = self.script.filter(|_| server.is_legacy());
-        let another_asks = async {
-            let mut asking = script?.asking.subscribe();
-            asking.wait_for(|all| all.contains(server.name())).await.ok().map(drop)
+        let gets_task = || {
+            self.caller.capabilities().has_tasks() && self.control.is_none_or(|it| it.is_attended())
         };
         let outcome = tokio::select! {
             biased;
             outcome = &mut call => outcome?,
-            Some(()) = another_asks => {
+            () = self.another_call_asks(server) => {
                 let name = self.toolbox.background.put(call, self.toolbox.catalog.client().limits.parked);
                 return Ok(target.pause(Stage::Background(name), Questions::new()));
             }
         };
         match outcome {
-            Outcome::Complete(result) => Ok(target.complete(result)),
+            Outcome::Complete(result) => match result.unfinished() {
+                // Few calls get here, so this is boxed to keep the future of each small.
+                Some(it) => Box::pin(self.follow_unfinished(target, it.into(), None)).await,
+                None => Ok(target.complete(result)),
+            },
             Outcome::InputRequired(asked) => {
-                if let Some(script) = script {
-                    script.asking.send_modify(|all| _ = all.insert(server.name().into()));
-                }
+                self.note_question(server);
                 let stage = Stage::Server { state: asked.request_state, as_task };
                 Ok(target.pause(stage, asked.input_requests.unwrap_or_default()))
             }
-            Outcome::Task(task) if self.caller.capabilities().has_tasks() => {
-                Ok(RoundOutcome::Task {
-                    task,
-                    tool: target.tool.clone(),
-                    keep_structured: false,
-                    from_view: self.route == Route::View,
-                })
-            }
+            Outcome::Task(task) if gets_task() => Ok(RoundOutcome::Task {
+                task,
+                tool: target.tool.clone(),
+                keep_structured: false,
+                from_view: self.route == Route::View,
+            }),
             Outcome::Task(task) => {
                 self.follow(target, Follower::new(task.task_id), JsonObject::new()).await
             }
-            _ => Err(ForwardError::Failed("The result is of an unknown kind.".into())),
+            _ => Err(ForwardError::of_unknown_kind()),
+        }
+    }
+
+    /// Completes once a call of this one's script has a question out from this legacy server.
+    pub(super) async fn another_call_asks(&self, server: &Upstream) {
+        match self.script.filter(|_| server.is_legacy()) {
+            Some(script) => {
+                _ = script.asking.subscribe().wait_for(|all| all.contains(server.name())).await;
+            }
+            None => std::future::pending().await,
+        }
+    }
+
+    pub(super) fn note_question(&self, server: &Upstream) {
+        if let Some(script) = self.script.filter(|_| server.is_legacy()) {
+            script.asking.send_modify(|all| _ = all.insert(server.name().into()));
         }
     }
 
     /// Ends a call whose questions will get no answer.
-    #[cfg_attr(not(feature = "code"), allow(dead_code, reason = "only a script leaves calls"))]
     pub(super) fn cancel_paused(&self, held: PausedCall) {
         match (self.toolbox.catalog.owner(&held.tool), held.stage) {
             (Some((server, _)), Stage::Server { state: Some(state), .. }) => server.abandon(&state),
             (Some((server, _)), Stage::Task(task)) => {
-                self.task_server(server).cancel_in_background(task.id)
+                self.task_server(server).cancel_in_background(Handle::Task(task.id))
+            }
+            (Some((server, _)), Stage::Unfinished { ticket, state }) => {
+                if let Some(state) = state {
+                    server.abandon(&state);
+                }
+                self.task_server(server).cancel_in_background(Handle::Unfinished(ticket))
+            }
+            (Some((server, _)), Stage::SetAside(ticket)) => {
+                self.task_server(server).cancel_in_background(Handle::Unfinished(ticket))
             }
             (_, Stage::Background(name)) => drop(self.toolbox.background.take(&name)),
             _ => {}
         }
     }
-}
-
-pub(super) fn rejection(tool: &str, error: &RpcError) -> String {
-    format!("The server of `{tool}` answered with an error: {}", excerpt(&error.to_string(), 4000))
 }
 
 fn wants_tasks(error: &RpcError) -> bool {

@@ -15,9 +15,8 @@ use crate::lock;
 use crate::toolbox::Round;
 use crate::toolbox::background::ScriptState;
 use crate::toolbox::call::{GuardedCall, PausedCall, Refusal};
-use crate::toolbox::outcome::{Questions, RoundOutcome, read_state};
+use crate::toolbox::outcome::{Questions, RoundOutcome, read_state, rejection};
 use crate::toolbox::route::Route;
-use crate::toolbox::send::rejection;
 
 /// How long the calls that a script has left behind may take to finish.
 const UNAWAITED_CALLS_GRACE: Duration = Duration::from_secs(1);
@@ -104,8 +103,8 @@ impl Round<'_> {
                 Ok(Some(held)) => CallOutcome::Asks(held, asked.input_requests.unwrap_or_default()),
                 _ => unreachable!("a call that pauses writes its state"),
             },
-            Ok(RoundOutcome::Task { .. }) => {
-                unreachable!("a task is followed for a caller without the extension")
+            Ok(RoundOutcome::Task { .. } | RoundOutcome::Unfinished(_)) => {
+                unreachable!("a script's call is followed to its end")
             }
             Err(Refusal::UnknownTool(why) | Refusal::Stopped(why)) => failed(why),
             // The script may have had effects, so it cannot be sent again with a better token.
@@ -119,9 +118,8 @@ impl Round<'_> {
 
     /// The script as a caller. It follows no task, and its calls' progress would be a muddle.
     fn script_as_caller(&self) -> Caller {
-        let (mut caller, mut can) = (self.caller.clone(), self.caller.capabilities());
-        mcpbelt_core::internal::legacy::forget_tasks(&mut can.extensions, &mut can.extra);
-        (caller.meta.client_capabilities, caller.notify) = (Some(can), None);
+        let mut caller = self.caller.without_tasks();
+        caller.notify = None;
         caller
     }
 }

@@ -25,6 +25,8 @@ struct Meter {
     report: Report,
     /// When it started, and how long it has.
     time: Option<(Instant, Duration)>,
+    /// The same without the time that it has waited for its calls.
+    compute_time: Option<(Instant, Duration)>,
     /// Set once it is past a limit, whatever it catches.
     stopped: Option<Cause>,
     calls: usize,
@@ -55,7 +57,10 @@ impl Meter {
         })
     }
 
-    fn note_return(&mut self, call: usize) {
+    fn note_return(&mut self, call: usize, waited: Duration) {
+        if let Some((begun, _)) = &mut self.compute_time {
+            *begun += waited;
+        }
         self.bytes_left += self.sizes.get(call).unwrap_or(&0);
         self.returned += 1;
     }
@@ -88,8 +93,11 @@ impl Meter {
     }
 
     fn must_stop(&mut self) -> bool {
-        if self.time.is_some_and(|(begun, limit)| begun.elapsed() > limit) {
+        let is_over = |(begun, limit): (Instant, Duration)| begun.elapsed() > limit;
+        if self.time.is_some_and(is_over) {
             self.stopped.get_or_insert(Cause::Time);
+        } else if self.compute_time.is_some_and(is_over) {
+            self.stopped.get_or_insert(Cause::ComputeTime);
         }
         self.stopped.is_some()
     }
@@ -120,6 +128,7 @@ pub(super) fn run(host: &mut impl Host, is_abandoned: impl Fn() -> bool + 'stati
     runtime.set_max_stack_size(start.stack);
     *meter.borrow_mut() = Meter {
         time: Some((Instant::now(), start.time_left)),
+        compute_time: Some((Instant::now(), start.compute_time)),
         most_calls: start.calls,
         bytes_left: start.memory,
         log_left: Some(start.log_bytes),
@@ -196,11 +205,12 @@ fn drive(
         if let Some(cause) = meter.borrow().stopped.clone() {
             return Ok(Some(Err(Failure { cause, line: None })));
         }
+        let resting = Instant::now();
         host.report(std::mem::take(&mut meter.borrow_mut().report));
         let Some(Order::Settle(Settled { call, outcome, now })) = host.order() else {
             return Ok(None);
         };
-        meter.borrow_mut().note_return(call);
+        meter.borrow_mut().note_return(call, resting.elapsed());
         let (failed, Ok(text) | Err(text)) = (outcome.is_err(), outcome);
         settle.call::<_, ()>((call, failed, text, now as f64))?;
     }

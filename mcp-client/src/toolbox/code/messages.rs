@@ -22,6 +22,7 @@ pub(super) struct Start {
     /// Milliseconds since 1970.
     pub(super) now: u64,
     pub(super) time_left: Duration,
+    pub(super) compute_time: Duration,
     pub(super) memory: usize,
     pub(super) stack: usize,
     pub(super) calls: usize,
@@ -39,7 +40,8 @@ impl Start {
         // To QuickJS, 0 is no limit at all.
         let (memory, stack) = (limits.run_memory.max(1), limits.run_stack.clamp(1, MAX_STACK));
         let (calls, log_bytes) = (limits.run_calls, limits.run_log_bytes);
-        Self { code: code.into(), seed, now, time_left, memory, stack, calls, log_bytes }
+        let (code, compute_time) = (code.into(), limits.run_compute_time);
+        Self { code, seed, now, time_left, compute_time, memory, stack, calls, log_bytes }
     }
 }
 
@@ -84,6 +86,7 @@ impl Failure {
 pub(super) enum Cause {
     Threw(String),
     Time,
+    ComputeTime,
     Memory,
     Null,
     Stack,

@@ -12,20 +12,17 @@ mod output;
 mod sandbox;
 mod script;
 
-use std::time::Duration;
-
 use journal::Journal;
 use mcpbelt_core::{JsonObject, RpcError};
 use messages::{Cause, Failure};
 pub use sandbox::{Sandbox, serve_sandbox};
-use script::Script;
+use script::{STOP_GRACE, Script};
 use tokio::time::{Instant, timeout};
 
-use super::outcome::{RoundOutcome, asks, done};
+use super::call::PausedCall;
+use super::control::Callee;
+use super::outcome::{RoundOutcome, asks, done, read_state};
 use super::round::Round;
-
-/// How long past its time an engine has to stop by itself, and so to say at which line.
-const STOP_GRACE: Duration = Duration::from_millis(300);
 
 impl Round<'_> {
     pub(super) async fn run_code(
@@ -34,6 +31,9 @@ impl Round<'_> {
         mut journal: Option<Journal>,
         answers: JsonObject,
     ) -> Result<RoundOutcome, RpcError> {
+        if let Some(control) = &self.control {
+            control.set_callee(|| Callee::Script);
+        }
         if let Some(stopped) = self.admit_script(code, &mut journal, &answers)? {
             return Ok(stopped);
         }
@@ -62,6 +62,12 @@ impl Round<'_> {
         };
         Ok(done(self.final_result(script, code, end).await))
     }
+}
+
+/// The calls whose questions are out, if this is the state of a script.
+pub(super) fn paused_calls(state: &str) -> impl Iterator<Item = PausedCall> {
+    let journal: Option<Journal> = read_state(Some(state.into())).unwrap_or_default();
+    journal.map(|journal| journal.held).unwrap_or_default().into_values()
 }
 
 /// A script without the Markdown that a model may have put around it. Its lines keep their numbers.

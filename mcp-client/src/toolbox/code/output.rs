@@ -88,10 +88,13 @@ impl Round<'_> {
 }
 
 fn explain(Failure { cause, line }: Failure, code: &str, limits: &Limits) -> String {
-    let Limits { run_time, run_memory, run_stack, run_calls, .. } = limits;
+    let Limits { run_time, run_compute_time, run_memory, run_stack, run_calls, .. } = limits;
     let why = match cause {
         Cause::Threw(message) => message,
         Cause::Time => format!("It timed out after {run_time:?}, the limit `run_time`."),
+        Cause::ComputeTime => format!(
+            "It timed out after {run_compute_time:?} of computing, the limit `run_compute_time`."
+        ),
         Cause::Memory => {
             format!("It is out of memory, at the limit `run_memory` of {run_memory} bytes.")
         }

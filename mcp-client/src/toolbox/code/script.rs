@@ -4,12 +4,16 @@ use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use mcpbelt_core::JsonObject;
+use tokio::time::{Instant, timeout};
 
 use super::journal::{Journal, fingerprint, now};
 use super::messages::{Cause, Failure, Order, Settled, Start};
 use super::sandbox::{Sandbox, Worker};
 use crate::toolbox::Limits;
 use crate::toolbox::call::Resume;
+
+/// How long past its time an engine has to stop by itself, and so to say at which line.
+pub(super) const STOP_GRACE: Duration = Duration::from_millis(300);
 
 const DIVERGED: &str = "Run again after the answer, it did not make the calls that it had made \
                         before, so it was stopped. No call was made in this round.";
@@ -27,6 +31,8 @@ pub(super) struct Script<'s> {
     limits: &'s Limits,
     /// `None` before the script begins and after it ends.
     worker: Option<Worker<'s>>,
+    /// What is left of the limit `run_compute_time`.
+    compute_left: Duration,
     pub(super) journal: Journal,
     /// The size of the results so far. Once that is past the limit, the journal is incomplete.
     results_bytes: usize,
@@ -51,6 +57,7 @@ impl<'s> Script<'s> {
         Self {
             limits,
             worker: None,
+            compute_left: limits.run_compute_time,
             results_bytes: journal.returned.iter().map(Settled::size).sum(),
             journal,
             asked: 0,
@@ -138,7 +145,14 @@ impl<'s> Script<'s> {
     async fn send_order(&mut self, order: Order) {
         let Some(worker) = &mut self.worker else { return };
         self.returned += usize::from(matches!(order, Order::Settle(_)));
-        let Some(report) = worker.exchange(order).await else {
+        let (begun, limit) = (Instant::now(), self.compute_left.saturating_add(STOP_GRACE));
+        let Ok(report) = timeout(limit, worker.exchange(order)).await else {
+            let failure = Failure { cause: Cause::ComputeTime, line: None };
+            (self.worker, self.end) = (None, Some(Err(failure)));
+            return;
+        };
+        self.compute_left = self.compute_left.saturating_sub(begun.elapsed());
+        let Some(report) = report else {
             return self.fail("Its engine has crashed.");
         };
         self.logs.extend(report.logs);

@@ -158,6 +158,16 @@ async fn a_tool_can_be_allowed_for_one_run_and_a_no_can_be_caught() {
 }
 
 #[tokio::test]
+async fn the_wait_for_its_calls_does_not_count_as_computing() {
+    let toolbox = agreeable().0.limits(|it| it.run_compute_time = Duration::from_secs(1));
+    let run = async |code: &str| toolbox.call("run_code", json!({"code": code})).await;
+    let slow = "await tools.call('shop/get_order', {ms: 1500});";
+    let ran = run(&format!("{slow} for (let n = 0; n < 5e4; n++); return 1")).await;
+    assert_eq!(data(ran)["value"], 1);
+    fails(run(&format!("{slow} for (;;);")).await, "`run_compute_time`");
+}
+
+#[tokio::test]
 async fn a_replay_that_diverges_is_an_error_and_calls_nothing() {
     let (toolbox, calls, _) = agreeable();
     let can = ClientCapabilities::new().elicitation(ElicitationCapability::new());
@@ -169,19 +179,19 @@ async fn a_replay_that_diverges_is_an_error_and_calls_nothing() {
         toolbox.round(Caller::new(RequestMeta::current(can.clone()))).call(call).await.unwrap()
     };
     let code = "await tools.call('shop/add_note'); await tools.call('shop/delete_order', {id: 1})";
-    let RoundOutcome::InputRequired(asked) = round(code, None).await else {
-        panic!("it did not ask")
+    let state = async || match round(code, None).await {
+        RoundOutcome::InputRequired(asked) => asked.request_state,
+        _ => panic!("it did not ask"),
     };
     for other in [&code.replace("id: 1", "id: 2"), &code.replacen("await", "", 1), "return 1"] {
-        let RoundOutcome::Complete { result, .. } = round(other, asked.request_state.clone()).await
-        else {
+        let RoundOutcome::Complete { result, .. } = round(other, state().await).await else {
             panic!("{other}")
         };
         fails(result, "did not make the calls that it had made before");
     }
-    assert_eq!(calls.all(), ["add_note {}"]);
+    assert_eq!(calls.all(), ["add_note {}"; 3]);
     assert!(
-        matches!(round(code, asked.request_state).await, RoundOutcome::Complete { result, .. } if !result.failed())
+        matches!(round(code, state().await).await, RoundOutcome::Complete { result, .. } if !result.failed())
     );
 }
 

@@ -1,0 +1,61 @@
+//! Work that goes on at its server, with no call open: all that it takes to find it again.
+
+use mcpbelt_core::{JsonObject, Unfinished};
+use serde::{Deserialize, Serialize, Serializer};
+
+use super::control::Callee;
+
+/// A call that goes on at its server, which any toolbox with that server can
+/// [wait for](super::Round::wait_for) or [cancel](super::Round::cancel).
+///
+/// Whoever has it gets the result. Seal it for its caller before it leaves the process.
+#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+pub struct UpstreamWork {
+    pub(super) server: String,
+    pub(super) tool: String,
+    pub(super) handle: Handle,
+    pub(super) keep_structured: bool,
+}
+
+impl UpstreamWork {
+    /// The tool that does it.
+    pub fn callee(&self) -> Callee {
+        Callee::Tool { server: self.server.clone(), tool: self.tool.clone() }
+    }
+}
+
+/// As an array, since a model has to copy it once it is sealed.
+impl Serialize for UpstreamWork {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        (&self.server, &self.tool, &self.handle, self.keep_structured).serialize(serializer)
+    }
+}
+
+/// What its server knows the work by.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) enum Handle {
+    Task(String),
+    Unfinished(Ticket),
+}
+
+/// What a server's "not finished" has said: the id, and the tools that take it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Ticket {
+    pub(super) id: String,
+    pub(super) wait: String,
+    pub(super) cancel: String,
+}
+
+impl From<Unfinished> for Ticket {
+    fn from(Unfinished { task_id, tools, .. }: Unfinished) -> Self {
+        Self { id: task_id, wait: tools.wait, cancel: tools.cancel }
+    }
+}
+
+impl Ticket {
+    /// The `params` of a call of one of its two tools.
+    pub(super) fn params(&self, tool: &str) -> JsonObject {
+        let arguments = serde_json::json!({ "taskId": self.id });
+        JsonObject::from_iter([("name".into(), tool.into()), ("arguments".into(), arguments)])
+    }
+}
