@@ -4,6 +4,7 @@ use std::convert::Infallible;
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use mcpbelt_client::catalog::{self, Catalog, Source};
 use mcpbelt_client::protocol::{
@@ -19,15 +20,20 @@ use crate::audience::Audience;
 use crate::config::{Config, Loaded, PolicySource};
 use crate::dispatch::State;
 use crate::error::Error;
+use crate::limits::Limits;
 use crate::loops::{self, Ancestry};
 use crate::per_caller::PerCaller;
 use crate::servers::Servers;
+use crate::tools::MAX_ROUNDS;
 use crate::watch::Watcher;
 
 /// What a gateway calls itself: to hosts, in its store and in telemetry.
 pub const NAME: &str = "mcpbelt-gateway";
 
 const MIB: usize = 1024 * 1024;
+
+/// Most slow tools report no progress. A host is told "not finished" meanwhile, and can cancel.
+const TOOL_SILENCE: Duration = Duration::from_mins(10);
 
 /// One MCP server that stands for many. Nothing is read or started until it is [run](Self::run), or
 /// [made into a server](Self::into_server).
@@ -38,6 +44,7 @@ pub struct Gateway {
     per_caller: Vec<String>,
     listen: Option<String>,
     allows_unauthenticated: bool,
+    limits: Limits,
     server: Result<Server, mcpbelt_server::Error>,
     toolbox: ToolboxSettings,
 }
@@ -78,10 +85,11 @@ impl Gateway {
             per_caller: Vec::new(),
             listen: None,
             allows_unauthenticated: false,
+            limits: Limits::default(),
             server: default_server(),
             toolbox: ToolboxSettings {
                 client: client_builder(),
-                catalog: Catalog::builder(),
+                catalog: Catalog::builder().tool_silence(TOOL_SILENCE),
                 pins: Vec::new(),
                 passes_through: false,
                 refreshes: false,
@@ -138,6 +146,13 @@ impl Gateway {
         Self { allows_unauthenticated, ..self }
     }
 
+    /// Changes the limits on calls that outlast their requests:
+    /// `.limits(|limits| limits.parked_calls = 100)`.
+    pub fn limits(mut self, change: impl FnOnce(&mut Limits)) -> Self {
+        change(&mut self.limits);
+        self
+    }
+
     /// Changes the server that hosts talk to: its keys or issuer, its store, its audit log, its layers.
     /// The gateway answers its lists and calls, and writes its instructions.
     pub fn server(
@@ -147,9 +162,15 @@ impl Gateway {
         Self { server: self.server.and_then(change), ..self }
     }
 
-    /// Changes what each server's client is made from, such as its time-outs.
+    /// Changes what each server's client is made from, such as its time-outs. Unless that changes
+    /// its `silence`, a call of a tool may be [silent](catalog::Builder::tool_silence) for 10 minutes.
     pub fn client(mut self, change: impl FnOnce(Builder) -> Builder) -> Self {
-        self.toolbox.client = change(self.toolbox.client);
+        let (mut before, mut after) = Default::default();
+        let client = self.toolbox.client.limits(|limits| before = limits.silence);
+        self.toolbox.client = change(client).limits(|limits| after = limits.silence);
+        if after != before {
+            self.toolbox.catalog = self.toolbox.catalog.tool_silence(after);
+        }
         self
     }
 
@@ -190,6 +211,7 @@ impl Gateway {
             served = server.run() => served,
             never = background => match never {},
         };
+        state.parked.close();
         if let Some(toolbox) = state.toolbox.get() {
             tokio::join!(toolbox.catalog().close(), state.per_caller.close());
         }
@@ -219,7 +241,7 @@ impl Gateway {
     where
         F: FnOnce(Server) -> Result<(Exposure, Server), mcpbelt_server::Error>,
     {
-        let Self { servers, policy, per_caller, server, toolbox, .. } = self;
+        let Self { servers, policy, per_caller, server, toolbox, limits, .. } = self;
         let mut server = server?.extension(loops::EXTENSION, ancestry.extension_settings());
         let (exposure, served) = as_served(server.clone())?;
         let audience = Audience { exposure, is_authenticated: served.authenticates() };
@@ -227,7 +249,7 @@ impl Gateway {
             return Err(Error::Unauthenticated);
         }
         let policy = policy.or_else(|| served.current_policy().cloned().map(PolicySource::Fixed));
-        let config = Config { servers, policy, per_caller, ancestry, audience };
+        let config = Arc::new(Config { servers, policy, per_caller, ancestry, audience, limits });
         let loaded = config.load()?;
 
         if !toolbox.passes_through
@@ -245,6 +267,7 @@ impl Gateway {
             host: SetOnce::new_with((!audience.is_one_host()).then(ClientCapabilities::new)),
             toolbox: SetOnce::new(),
             per_caller: PerCaller::default(),
+            parked: Arc::default(),
         });
         Ok((state.register(server), state.clone(), connect_and_watch(state, toolbox, loaded)))
     }
@@ -257,9 +280,8 @@ fn default_server() -> Result<Server, mcpbelt_server::Error> {
         .logging()
         .extension(TASKS_EXTENSION, JsonObject::new())
         .extension(APPS_EXTENSION, JsonObject::new())
-        // A script's rounds are bounded by the toolbox, which can say what has been done.
-        .limits(|limits| limits.rounds = 1000)
-        // Its journal travels in its requestState.
+        .limits(|limits| limits.rounds = MAX_ROUNDS)
+        // A script's journal travels in its requestState.
         .limits(|limits| (limits.message_bytes, limits.state_bytes) = (32 * MIB, 16 * MIB))
         // Not a digest of the arguments, as by default: replicas differ in their address.
         .deployment(NAME)
@@ -284,7 +306,7 @@ async fn connect_and_watch(
     settings: ToolboxSettings,
     mut loaded: Loaded,
 ) -> Infallible {
-    let State { config, host, toolbox, per_caller } = &*state;
+    let State { config, host, toolbox, per_caller, .. } = &*state;
     if !config.per_caller.is_empty() && !config.audience.is_authenticated {
         tracing::warn!("there are no callers to tell apart without an issuer or API keys");
     }
@@ -297,7 +319,7 @@ async fn connect_and_watch(
     }
     let (stamps, refreshes, has_search) =
         (loaded.stamps, settings.refreshes, !settings.passes_through);
-    let _ = toolbox.set(settings.start(config, loaded, host));
+    let _ = toolbox.set(settings.start(config, loaded, host).into());
 
     let toolbox = toolbox.wait().await;
     let warm_up = async {

@@ -11,6 +11,7 @@ use mcpbelt_server::{Principal, VARIABLES};
 
 use crate::audience::Audience;
 use crate::error::Error;
+use crate::limits::Limits;
 use crate::loops::Ancestry;
 use crate::servers::{CallerProfile, Servers};
 
@@ -42,6 +43,7 @@ pub(crate) struct Config {
     pub(crate) per_caller: Vec<String>,
     pub(crate) ancestry: Ancestry,
     pub(crate) audience: Audience,
+    pub(crate) limits: Limits,
 }
 
 /// The servers that callers share and the policy, as they were at one moment.

@@ -15,6 +15,7 @@ use tokio::sync::SetOnce;
 use crate::config::Config;
 use crate::per_caller::PerCaller;
 use crate::request::{RawResult, Request, list};
+use crate::waiting::{ParkedCalls, Waiter};
 
 const METHODS: [&str; 12] = [
     "tools/list",
@@ -33,12 +34,13 @@ const METHODS: [&str; 12] = [
 
 /// What all requests share.
 pub(crate) struct State {
-    pub(crate) config: Config,
+    pub(crate) config: Arc<Config>,
     /// What the first request has declared. On stdio the servers wait for that: those of the legacy
     /// era have to be told at once whether the host has roots.
     pub(crate) host: SetOnce<ClientCapabilities>,
-    pub(crate) toolbox: SetOnce<Toolbox>,
+    pub(crate) toolbox: SetOnce<Arc<Toolbox>>,
     pub(crate) per_caller: PerCaller,
+    pub(crate) parked: Arc<ParkedCalls>,
 }
 
 impl State {
@@ -59,13 +61,13 @@ impl State {
             let _ = self.host.set(cx.client_capabilities());
         }
         let shared = self.toolbox.wait().await;
-        let own = match cx.extensions().get::<Principal>() {
+        let toolbox = match cx.extensions().get::<Principal>() {
             Some(caller) if !self.config.per_caller.is_empty() => {
-                Some(self.per_caller.toolbox(shared, caller, &self.config))
+                self.per_caller.toolbox(shared, caller, &self.config)
             }
-            _ => None,
+            _ => shared.clone(),
         };
-        let request = Request::new(own.as_deref().unwrap_or(shared), &self.config, cx);
+        let request = Request::new(toolbox, self.config.clone(), cx);
 
         let cursor = params.get("cursor").and_then(Value::as_str).unwrap_or_default();
         if method.ends_with("/list") && !cursor.is_empty() {
@@ -74,7 +76,7 @@ impl State {
         let uncached = |field, items| Ok(list(field, items, Duration::ZERO));
         match method {
             "tools/list" => request.list_tools().await,
-            "tools/call" => request.call_tool(params).await,
+            "tools/call" => Waiter::new(request, self.parked.clone()).call_tool(params).await,
             "prompts/list" => uncached("prompts", json!(request.prompts().await)),
             "prompts/get" => request.get_prompt(params).await,
             "resources/list" => {

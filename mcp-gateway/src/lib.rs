@@ -35,8 +35,10 @@ mod config;
 mod directory;
 mod dispatch;
 mod error;
+mod limits;
 mod loops;
 mod per_caller;
+mod progress;
 mod prompts;
 mod request;
 mod resources;
@@ -44,9 +46,15 @@ mod servers;
 mod subscriptions;
 mod tasks;
 mod tools;
+mod waiting;
 mod watch;
 
 pub use self::builder::{Gateway, NAME, client_builder};
 pub use self::config::read_policy;
 pub use self::error::Error;
+pub use self::limits::Limits;
 pub use self::servers::{CallerProfile, ConfigFile, Servers};
+
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -1,7 +1,7 @@
 //! The servers that each caller reaches by a connection of their own, with their own credentials.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
@@ -28,7 +28,7 @@ struct CallerToolbox {
 
 impl PerCaller {
     fn lock(&self) -> MutexGuard<'_, HashMap<String, CallerToolbox>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        crate::lock(&self.0)
     }
 
     /// The shared toolbox, with the caller's servers beside its own.

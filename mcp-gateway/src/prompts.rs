@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use crate::request::{RawResult, Request, parse_params};
 
-impl Request<'_> {
+impl Request {
     pub(crate) async fn prompts(&self) -> Vec<Prompt> {
         self.toolbox.catalog().current().await;
         let (rules, mut all) = (self.rules(), Vec::new());

@@ -17,34 +17,46 @@ use serde_json::{Value, json};
 
 use crate::config::Config;
 use crate::directory::Directory;
+use crate::progress::Relay;
 
 /// What a raw method returns.
 pub(crate) type RawResult = Result<Outcome<JsonObject>, RpcError>;
 
-pub(crate) struct Request<'g> {
-    pub(crate) toolbox: &'g Toolbox,
-    pub(crate) config: &'g Config,
+pub(crate) struct Request {
+    pub(crate) toolbox: Arc<Toolbox>,
+    pub(crate) config: Arc<Config>,
+    pub(crate) progress: Arc<Relay>,
     pub(crate) caller: Caller,
     pub(crate) cx: Context,
 }
 
-impl<'g> Request<'g> {
-    pub(crate) fn new(toolbox: &'g Toolbox, config: &'g Config, cx: Context) -> Self {
+impl Request {
+    pub(crate) fn new(toolbox: Arc<Toolbox>, config: Arc<Config>, cx: Context) -> Self {
         let mut caller = Caller::new(cx.meta().clone());
         if let Some(principal) = cx.extensions().get::<Principal>() {
             caller = caller.principal(principal.clone());
         } else if config.audience.is_one_host() {
             caller = caller.id(LOCAL);
         }
-        if let Some(notifier) = cx.notifier() {
-            caller = caller.on_notification(move |it| notifier.notify(it));
-        }
+        let progress = Arc::new(Relay::new(cx.notifier()));
+        let relay = progress.clone();
+        let caller = caller.on_notification(move |it| relay.notify(it));
         let audited = cx.clone();
         let caller = caller.on_call(move |name, arguments| {
             let entry = audited.audit(name, arguments)?;
             Some(Box::new(|decision, outcome| entry.finish(decision, outcome)))
         });
-        Self { toolbox, config, caller, cx }
+        Self { toolbox, config, progress, caller, cx }
+    }
+
+    /// `None` for the host on stdio, and for all anonymous callers.
+    pub(crate) fn owner(&self) -> Option<String> {
+        self.cx.extensions().get::<Principal>().map(Principal::owner)
+    }
+
+    /// Whether no other caller has the same [`owner`](Self::owner).
+    pub(crate) fn is_identified(&self) -> bool {
+        self.config.audience.is_one_host() || self.cx.extensions().get::<Principal>().is_some()
     }
 
     /// Read anew each time, since a subscription outlasts a change of the policy.

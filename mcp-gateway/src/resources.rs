@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use crate::request::{RawResult, Request};
 
-impl Request<'_> {
+impl Request {
     pub(crate) async fn owner_of_resource(
         &self,
         uri: &str,

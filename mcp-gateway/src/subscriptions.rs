@@ -36,7 +36,7 @@ struct Watched {
 /// `None` ends the subscription, so that the host opens another and reads again what it follows.
 type Changes<'r> = BoxStream<'r, Option<Notification>>;
 
-impl Request<'_> {
+impl Request {
     pub(crate) async fn listen(&self, params: JsonObject) -> RawResult {
         let no_stream = "A subscription is a stream. Add text/event-stream to `Accept`.";
         let notifier = self.cx.notifier().ok_or_else(|| RpcError::invalid_request(no_stream))?;

@@ -26,7 +26,7 @@ pub(crate) struct UpstreamTask {
     from_view: bool,
 }
 
-impl Request<'_> {
+impl Request {
     pub(crate) async fn seal_task(
         &self,
         mut task: Box<Task>,
@@ -54,7 +54,8 @@ impl Request<'_> {
             plain.and_then(|plain| serde_json::from_str::<(String, _, _, _, _)>(&plain).ok());
         let (server, tool, id, keep_structured, from_view) = parts.ok_or_else(|| {
             RpcError::invalid_params(
-                "There is no such task. Replicas of a gateway need the same MCPBELT_SECRET, or one store.",
+                "There is no such task. Replicas of a gateway need the same MCPBELT_SECRET, or one store. \
+                 The id in a result that is not finished is for the tool `wait_for_task`.",
             )
         })?;
         let gone = || {

@@ -1,32 +1,61 @@
-//! `tools/list` and `tools/call`.
+//! `tools/list`, and one round of a `tools/call`.
 
 use std::cell::LazyCell;
+use std::sync::Arc;
 use std::time::Duration;
 
-use mcpbelt_client::protocol::{JsonObject, Outcome, RpcError, Tool};
-use mcpbelt_client::toolbox::{ListedTool, RoundOutcome};
+use futures_util::future::BoxFuture;
+use mcpbelt_client::protocol::{CallToolParams, Outcome, RpcError, Tool};
+use mcpbelt_client::toolbox::{CallControl, ListedTool, RoundOutcome, UpstreamWork};
 use serde_json::json;
 
 use crate::directory::Directory;
-use crate::request::{RawResult, Request, list, parse_params};
+use crate::request::{RawResult, Request, list};
 
 /// How long a host may keep the gateway's own tools, which without a policy change only with its
 /// release.
 const OWN_TOOLS_TTL: Duration = Duration::from_hours(1);
 
-impl Request<'_> {
-    pub(crate) async fn call_tool(&self, params: JsonObject) -> RawResult {
-        match self.round().call(parse_params(params)?).await? {
+/// A script's rounds are bounded by the toolbox, which can say what has been done.
+pub(crate) const MAX_ROUNDS: u32 = 1000;
+
+pub(crate) enum RoundEnd {
+    Reply(RawResult),
+    /// The round was released, and its server goes on with the call.
+    Upstream(UpstreamWork),
+}
+
+/// It borrows nothing, so that it can outlast its request.
+pub(crate) type RunningRound = BoxFuture<'static, RoundEnd>;
+
+impl Request {
+    pub(crate) fn start_round(
+        self: &Arc<Self>,
+        call: CallToolParams,
+        control: &Arc<CallControl>,
+    ) -> RunningRound {
+        let (request, control) = (self.clone(), control.clone());
+        Box::pin(async move {
+            match request.round().control(control).call(call).await {
+                Ok(outcome) => request.round_end(outcome).await,
+                Err(error) => RoundEnd::Reply(Err(error)),
+            }
+        })
+    }
+
+    pub(crate) async fn round_end(&self, outcome: RoundOutcome) -> RoundEnd {
+        RoundEnd::Reply(match outcome {
             RoundOutcome::Complete { result, tool, .. } => {
                 let server = tool.as_ref().map(|tool| tool.server());
                 Ok(Outcome::Complete(self.rewrite_result(result, server)))
             }
             RoundOutcome::InputRequired(asked) => Ok(asked.into()),
             RoundOutcome::Task { task, tool, keep_structured, from_view, .. } => {
-                Ok(Outcome::Task(self.seal_task(task, &tool, keep_structured, from_view).await?))
+                self.seal_task(task, &tool, keep_structured, from_view).await.map(Outcome::Task)
             }
+            RoundOutcome::Unfinished(work) => return RoundEnd::Upstream(work),
             _ => Err(RpcError::internal("The result is of an unknown kind.")),
-        }
+        })
     }
 
     pub(crate) async fn list_tools(&self) -> RawResult {
@@ -47,6 +76,20 @@ impl Request<'_> {
             }
             tool
         };
-        Ok(listed.into_iter().map(definition).collect())
+        let own = listed.iter().take_while(|it| it.entry.is_none()).count();
+        let mut tools: Vec<_> = listed.into_iter().map(definition).collect();
+        if self.cx.task_wait().is_some() {
+            tools.splice(own..own, self.task_tools());
+        }
+        Ok(tools)
+    }
+
+    fn task_tools(&self) -> [Tool; 2] {
+        let mut tools = self.toolbox.task_tools(&self.caller).definitions();
+        if self.toolbox.lists_directly() && self.cx.client_capabilities().has_apps() {
+            // As the toolbox's own are, they are closed to views.
+            tools.iter_mut().for_each(|tool| tool.set_visibility(&["model"]));
+        }
+        tools
     }
 }

@@ -97,12 +97,16 @@ impl Options {
             .catalog(|catalog| {
                 catalog.limits(|limits| settings::apply_to_catalog(&settings, limits))
             })
+            .limits(|limits| settings::apply_to_gateway(&settings, limits))
             .toolbox(move |toolbox| {
                 let toolbox = with_own_files(toolbox)
                     .sandbox(Sandbox::process(program, ["sandbox"]))
                     .limits(|limits| settings::apply_to_toolbox(&settings, limits));
                 if strict { toolbox.strict() } else { toolbox }
             });
+        if let Some(timeout) = options.server.timeout {
+            gateway = gateway.catalog(|catalog| catalog.tool_silence(timeout));
+        }
         if let Some(address) = self.listen {
             gateway = gateway.listen(address);
         }

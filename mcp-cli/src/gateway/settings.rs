@@ -55,6 +55,7 @@ limits! {
         repeats_stopped: count,
         repeat_window: time,
         run_time: time,
+        run_compute_time: time,
         run_memory: count,
         run_stack: count,
         run_calls: count,
@@ -63,6 +64,14 @@ limits! {
         run_journal_bytes: count,
         run_rounds: count,
         runs: count,
+    }
+    apply_to_gateway(mcpbelt_gateway::Limits) {
+        parked_calls: count,
+        parked_per_caller: count,
+        parked_bytes: count,
+        parked_ttl: time,
+        parked_lease: time,
+        parked_grace: time,
     }
 }
 

@@ -1,5 +1,10 @@
 //! A gateway that is embedded in a program, with its servers and its host in memory or on loopback.
 
+mod answers;
+mod fixture;
+mod parked;
+mod upstream;
+
 use std::sync::Arc;
 use std::time::Duration;
 

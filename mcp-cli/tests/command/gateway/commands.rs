@@ -44,12 +44,12 @@ fn cost_sets_the_catalog_beside_the_gateway() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn all_the_gateways_definitions_with_their_annotations_are_under_450_tokens() {
+async fn all_the_gateways_definitions_with_their_annotations_are_under_600_tokens() {
     let home = both_eras();
     let tools = host(&home, Era::Modern, &[]).await.tools().all().await.unwrap().items;
     let tokenizer = tiktoken_rs::o200k_base_singleton();
     let tokens = tokenizer.encode_ordinary(&json!(tools).to_string()).len();
-    assert!(tools.len() == 6 && tokens < 450, "{tokens} tokens");
+    assert!(tools.len() == 8 && tokens < 600, "{tokens} tokens");
 }
 
 #[tokio::test(flavor = "multi_thread")]

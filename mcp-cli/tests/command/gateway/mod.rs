@@ -16,6 +16,7 @@ mod traces;
 mod transcripts;
 mod transparency;
 mod views;
+mod waiting;
 
 use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio as Pipe};

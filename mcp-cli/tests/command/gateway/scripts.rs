@@ -40,9 +40,9 @@ async fn a_script_that_cannot_be_interrupted_is_ended_while_others_are_served() 
 
 #[tokio::test(flavor = "multi_thread")]
 #[cfg(target_os = "linux")]
-async fn a_cancelled_script_leaves_no_process() {
+async fn a_script_whose_host_has_hung_up_leaves_no_process() {
     let home = home_with(json!({}));
-    let listening = Listening::start(&home, &[]);
+    let listening = Listening::with(&home, &["--set", "parked_grace=1s"], &[]);
     let stuck = listening
         .host(Era::Modern)
         .await

@@ -104,3 +104,16 @@ async fn a_skills_file_is_read_from_the_server_that_has_the_skill() {
     let read = host(&home, Era::Modern, &[]).await.read_resource("skill://tea/leaves.md").await;
     assert_eq!(json!(read.unwrap().contents[0])["text"], "Green.");
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_skill_that_was_declined_is_not_loaded_by_a_yes_with_the_same_state() {
+    let home = kitchen();
+    let (host, _asked) = answering(&home, ElicitResult::decline()).await;
+    let load = waiting::tool("call_tool", json!({"name": TEA}));
+    let no = waiting::asked(&host, &load, ElicitResult::decline()).await;
+    assert!(waiting::result(&host, &no).await.text().contains("did not approve"));
+    let yes = waiting::answered(&no, ["approve".into()], &ElicitResult::accept());
+    let error = host.request(yes).round().await.unwrap_err();
+    assert_eq!(error.code(), Some(mcpbelt_client::protocol::ErrorCode::INVALID_PARAMS));
+    assert_eq!(search(&host, "brew tea").await["tools"], json!([]));
+}

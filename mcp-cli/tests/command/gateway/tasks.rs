@@ -1,6 +1,8 @@
 //! Who may ask about a task that a gateway has handed out, and what they are told.
 
-use mcpbelt_client::protocol::{ClientCapabilities, ErrorCode, SubscriptionFilter};
+use mcpbelt_client::protocol::{
+    CancelTaskParams, ClientCapabilities, ErrorCode, SubscriptionFilter,
+};
 use mcpbelt_client::{Detached, TaskHandle};
 
 use super::*;
@@ -22,7 +24,7 @@ async fn a_host_without_the_extension_is_told_to_declare_it() {
     let without = without.connect(on_stdio(&home, &[])).await.unwrap();
     for error in [
         without.task("made up").get().await.unwrap_err(),
-        without.task(task.id()).cancel().await.unwrap_err(),
+        without.request(CancelTaskParams::new(task.id())).await.unwrap_err(),
         without.listen(of(&task)).await.unwrap_err(),
     ] {
         assert_eq!(error.code(), Some(ErrorCode::MISSING_CLIENT_CAPABILITY), "{error}");

@@ -17,7 +17,7 @@ async fn questions_and_prompts_pass_between_either_era_on_either_side() {
     let listening = Listening::start(&home, &[]);
     for era in [Era::Modern, Era::Legacy] {
         for host in [host(&home, era, &[]).await, listening.host(era).await] {
-            assert_eq!(host.tools().all().await.unwrap().items.len(), 6);
+            assert_eq!(host.tools().all().await.unwrap().items.len(), 8);
             assert!(host.server().instructions.as_ref().unwrap().ends_with("It covers: new, old"));
             let prompts = host.prompts().all().await.unwrap().items;
             assert_eq!(Vec::from_iter(prompts.iter().map(|it| &it.name)), ["new/plan", "old/plan"]);

@@ -29,6 +29,17 @@ impl Context {
         self.0.request.departure().get()
     }
 
+    /// Whether the process may be frozen or ended as soon as it has replied, so that no work can be
+    /// left running in it.
+    pub fn is_serverless(&self) -> bool {
+        self.services().platform.is_serverless
+    }
+
+    /// Whether the server was given a store, which replicas may share, and does not use the default.
+    pub fn has_shared_store(&self) -> bool {
+        self.0.env.store.is_given()
+    }
+
     /// Makes a text that the caller can carry, but neither read nor change. It does not expire.
     ///
     /// Without a [secret](crate::Server::secret) the key is the store's, so it outlives this process.
@@ -65,9 +76,33 @@ impl Context {
     ) -> Result<(), RpcError> {
         let store = &self.0.env.store;
         let open = store.open().await?;
+        store.call(open.store.put(&self.own_value(name, text, lifetime).await?)).await
+    }
+
+    /// As [`remember`](Self::remember), unless something is remembered under this name. Of several
+    /// such calls at once, on any replicas, exactly one returns `true`.
+    pub async fn remember_if_absent(
+        &self,
+        name: &str,
+        text: &str,
+        lifetime: Duration,
+    ) -> Result<bool, RpcError> {
+        let store = &self.0.env.store;
+        let open = store.open().await?;
+        store.call(open.store.put_if_absent(&self.own_value(name, text, lifetime).await?)).await
+    }
+
+    /// How long the client may go on sending this request's `requestState`. `None` if the client
+    /// never had it, since the rounds of a legacy request are made in this process.
+    pub fn state_lifetime(&self) -> Option<Duration> {
+        // A state's expiry is in whole seconds.
+        let lifetime = self.services().limits.state_ttl.saturating_add(Duration::from_secs(1));
+        (!self.0.request.is_legacy()).then_some(lifetime)
+    }
+
+    async fn own_value(&self, name: &str, text: &str, ttl: Duration) -> Result<Put, RpcError> {
         let value = self.seal(name, text).await?;
-        let put = Put { namespace: self.own(name), key: String::new(), value, ttl: lifetime };
-        store.call(open.store.put(&put)).await
+        Ok(Put { namespace: self.own(name), key: String::new(), value, ttl })
     }
 
     /// What is [remembered](Self::remember) under this name for this caller.

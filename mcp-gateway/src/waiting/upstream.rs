@@ -1,0 +1,179 @@
+//! Following work that its server holds. The id has all that is needed to find it, sealed for its
+//! caller, so any replica can.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use mcpbelt_client::protocol::{CallToolResult, ErrorCode, JsonObject, Outcome, RpcError};
+use mcpbelt_client::toolbox::{CallControl, RoundOutcome, UpstreamWork};
+use mcpbelt_server::{Context, Departure};
+use serde_json::json;
+use tokio::time::timeout;
+
+use super::Waiter;
+use super::mirror::Mirrored;
+use super::question::OpenQuestion;
+use crate::request::RawResult;
+use crate::tools::RoundEnd;
+
+/// Names the version of what is sealed too.
+const PURPOSE: &str = "unfinished 1";
+
+/// How long past the wait a result that has just come may take to be cut and stored.
+const RELEASE_GRACE: Duration = Duration::from_millis(500);
+
+/// The `requestState` of the work's last questions, and their answers.
+type Answered = (String, JsonObject);
+
+/// One wait at the server. Dropping it cancels the work, unless the host can come back to that.
+struct UpstreamWait {
+    /// `None` once it has ended.
+    round: Option<BoxFuture<'static, Result<Option<RoundOutcome>, RpcError>>>,
+    control: Arc<CallControl>,
+    cx: Context,
+    has_id: bool,
+}
+
+impl Waiter {
+    pub(super) async fn unseal_work(&self, id: &str) -> Result<Option<UpstreamWork>, RpcError> {
+        let plain = self.request.cx.unseal(PURPOSE, id).await?;
+        Ok(plain.and_then(|plain| serde_json::from_str(&plain).ok()))
+    }
+
+    /// With neither a secret nor a store there is no key to seal with. The id is then one that only
+    /// this process knows, if it has room for that.
+    async fn id_for(&self, work: &UpstreamWork) -> Option<String> {
+        let sealed = self.request.cx.seal(PURPOSE, &json!(work).to_string()).await.ok();
+        sealed
+            .or_else(|| Some(self.parked.follow_work(&self.request, work)?.call.id.as_str().into()))
+    }
+
+    /// For a call whose wait has run out already.
+    pub(super) async fn leave_upstream(&self, work: UpstreamWork) -> RawResult {
+        match self.id_for(&work).await {
+            Some(id) => self.hand_out_work(&work, &id),
+            None => self.follow_upstream(work, None, None).await,
+        }
+    }
+
+    fn hand_out_work(&self, work: &UpstreamWork, id: &str) -> RawResult {
+        if let Some(follower) = self.parked.follow_work(&self.request, work) {
+            follower.call.state.send_modify(|state| state.is_handed_out = true);
+        }
+        self.not_finished(id, self.request.progress.latest())
+    }
+
+    /// `id` is the sealed one, if the host has given that. If none can be made, the request follows
+    /// the work to its end.
+    pub(super) async fn follow_upstream(
+        &self,
+        work: UpstreamWork,
+        id: Option<String>,
+        answered: Option<Answered>,
+    ) -> RawResult {
+        let follower = self.parked.follow_work(&self.request, &work);
+        let id = match id {
+            Some(id) => Some(id),
+            None => self.id_for(&work).await,
+        };
+        let mut wait = self.start_wait(&work, answered, id.is_some());
+        let outcome = match &id {
+            None => wait.end().await,
+            Some(id) => match self.within_wait(wait.end()).await {
+                Some(outcome) => outcome,
+                None => {
+                    wait.control.release();
+                    match timeout(RELEASE_GRACE, wait.end()).await {
+                        Ok(outcome) => outcome,
+                        Err(_) => return self.hand_out_work(&work, id),
+                    }
+                }
+            },
+        };
+        let end = match outcome {
+            Ok(Some(outcome)) => self.request.round_end(outcome).await,
+            Ok(None) => return self.not_found(id.as_deref().unwrap_or_default()),
+            Err(error) if error.code == ErrorCode::MISSING_CLIENT_CAPABILITY => return Err(error),
+            Err(error) => return self.refuse(error),
+        };
+        match end {
+            RoundEnd::Upstream(now) => match id.filter(|_| now == work) {
+                Some(id) => self.hand_out_work(&work, &id),
+                None => Box::pin(self.leave_upstream(now)).await,
+            },
+            RoundEnd::Reply(mut reply) => {
+                if let Some(follower) = &follower {
+                    // A question's state leads back to the work, as an id does.
+                    follower.call.state.send_modify(|state| state.is_handed_out = true);
+                }
+                if let Ok(Outcome::InputRequired(asked)) = &mut reply {
+                    let state = asked.request_state.take().unwrap_or_default();
+                    asked.request_state = Some(OpenQuestion::Upstream { work, id, state }.write());
+                } else {
+                    self.mark_work_delivered(&work).await;
+                }
+                reply
+            }
+        }
+    }
+
+    fn start_wait(
+        &self,
+        work: &UpstreamWork,
+        answered: Option<Answered>,
+        has_id: bool,
+    ) -> UpstreamWait {
+        let control = Arc::<CallControl>::default();
+        let (request, work, steered) = (self.request.clone(), work.clone(), control.clone());
+        let (state, answers) = answered.unzip();
+        let round = async move {
+            let round = request.round().control(steered);
+            round.wait_for(&work, state, answers.unwrap_or_default()).await
+        };
+        UpstreamWait { round: Some(round.boxed()), control, cx: self.request.cx.clone(), has_id }
+    }
+
+    pub(super) async fn cancel_upstream(&self, work: &UpstreamWork, id: &str) -> RawResult {
+        match self.request.round().cancel(work).await {
+            Ok(true) => {
+                self.mark_work_delivered(work).await;
+                self.cancelled()
+            }
+            Ok(false) => self.not_found(id),
+            Err(error) => self.reply(CallToolResult::error(format!(
+                "The call may still be running, since it could not be cancelled. {error}"
+            ))),
+        }
+    }
+
+    async fn mark_work_delivered(&self, work: &UpstreamWork) {
+        if let Some(follower) = self.parked.follow_work(&self.request, work) {
+            follower.call.mark_delivered();
+        } else {
+            Mirrored::of_work(&self.request, work).mark_delivered().await;
+        }
+    }
+}
+
+impl UpstreamWait {
+    async fn end(&mut self) -> Result<Option<RoundOutcome>, RpcError> {
+        let end = self.round.as_mut().expect("a wait that has ended is not waited for").await;
+        self.round = None;
+        end
+    }
+}
+
+impl Drop for UpstreamWait {
+    fn drop(&mut self) {
+        let goes_on = self.has_id && self.cx.departure() != Departure::Cancelled;
+        if let Some(round) = self.round.take().filter(|_| goes_on && !std::thread::panicking())
+            && let Ok(runtime) = tokio::runtime::Handle::try_current()
+        {
+            // It ends by itself, once any answers have been passed on.
+            self.control.release();
+            runtime.spawn(round);
+        }
+    }
+}
