@@ -32,7 +32,8 @@ impl Round<'_> {
         if stamp.is_some_and(|stamp| !used.claim(stamp)) {
             return Ok(done(Self::already_answered()));
         }
-        let outcome = self.dispatch(call).await;
+        // Boxed, or a caller's own future nests deeper than the compiler's recursion limit.
+        let outcome = Box::pin(self.dispatch(call)).await;
         // Scopes are checked before anything is sent, and the same answer comes with a better token.
         if let (Some(stamp), Err(error)) = (stamp, &outcome)
             && error.required_scopes().is_some()
