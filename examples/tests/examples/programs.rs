@@ -38,8 +38,15 @@ fn output(command: &mut Command) -> String {
 }
 
 #[test]
-fn the_tour_crosses_instances_for_a_question_and_workers_for_a_task() {
-    let tour = output(&mut Command::new(env!("CARGO_BIN_EXE_tour")));
+fn the_tour_crosses_instances_outlives_kills_and_pays_once() {
+    let whole = output(&mut Command::new(env!("CARGO_BIN_EXE_tour")));
+    let (tour, rest) = whole.split_once("6. Long work").unwrap();
+    let (old_client, refund) = rest.split_once("7. A yes counts once").unwrap();
+    let (before, after) = old_client.split_once("Replica C,").unwrap();
+    assert!(before.contains("mcpbelt/unfinished") && !before.contains("frequent_errors"));
+    assert!(after.contains("client -> D") && after.contains("frequent_errors"), "{after}");
+    assert_eq!(refund.matches("as payment number 1.").count(), 2, "{refund}");
+
     let instance = |holding: &str| {
         tour[..tour.rfind(holding).unwrap()].rsplit("client -> ").next().unwrap()[..1].to_owned()
     };

@@ -1,11 +1,14 @@
-//! A tour of MCP 2026-07-28: two instances of the log server, two workers, one client, and what
-//! they say.
+//! A tour of MCP 2026-07-28: instances of the log server, their workers and clients, and what they say.
 
 mod balancer;
+mod old_client;
+mod process;
+mod refund;
 mod show;
 mod takeover;
 
 use std::io::Write;
+use std::net::TcpListener;
 use std::path::Path;
 use std::time::Duration;
 
@@ -17,6 +20,7 @@ use mcpbelt_examples::logs;
 use mcpbelt_server::{Role, Server};
 use serde_json::json;
 
+use crate::balancer::{Balancer, Shown};
 use crate::show::{chapter, say};
 
 /// A real one comes from `MCPBELT_SECRET`.
@@ -24,9 +28,8 @@ const SECRET: &str = "a secret that is only ever used for this tour";
 
 #[tokio::main]
 async fn main() -> Result<()> {
-    // The tour starts itself again, as a worker that it can kill.
-    if let Some(folder) = std::env::var_os(takeover::WORKER) {
-        return takeover::work(Path::new(&folder)).await;
+    if process::run_if_started().await? {
+        return Ok(());
     }
     let folder = tempfile::tempdir()?;
     write_logs(folder.path())?;
@@ -43,6 +46,7 @@ async fn main() -> Result<()> {
          and what its client can do, so any instance can answer. The headers repeat parts of the \
          body, so that a proxy can route without reading it.",
     );
+    let named = [("A", instances[0].clone()), ("B", instances[1].clone())];
     let client = Client::builder()
         .on_question(async |question| {
             say(&format!("The client asks its user: {} The user says yes.", question.params.message()));
@@ -54,7 +58,7 @@ async fn main() -> Result<()> {
             );
             Ok(ElicitResult::accept())
         })
-        .connect(InMemory::new(balancer::round_robin(instances.clone())?))
+        .connect(InMemory::new(Balancer::new(named, Shown::All).service()?))
         .await?;
 
     chapter(
@@ -84,7 +88,9 @@ async fn main() -> Result<()> {
 
     say("One instance asked, the other acted, and shop.log.1 is now shop.log.1.gz.");
 
-    takeover::show(&client, &instances[0], folder.path()).await?;
+    let lines = takeover::show(&client, &instances[0], folder.path()).await?;
+    old_client::show(folder.path(), lines).await?;
+    refund::show(folder.path()).await?;
 
     chapter(
         "Done",
@@ -107,10 +113,16 @@ fn server(folder: &Path) -> Result<Server> {
 
 /// Starts an instance on a free port, and returns its URL.
 async fn start(folder: &Path) -> Result<String> {
-    let listener = std::net::TcpListener::bind("127.0.0.1:0")?;
-    let url = format!("http://{}/mcp", listener.local_addr()?);
+    let (listener, url) = listen()?;
     tokio::spawn(server(folder)?.role(Role::Serve).serve(listener));
     Ok(url)
+}
+
+/// A free port, and the URL of an endpoint on it.
+fn listen() -> Result<(TcpListener, String)> {
+    let listener = TcpListener::bind("127.0.0.1:0")?;
+    let url = format!("http://{}/mcp", listener.local_addr()?);
+    Ok((listener, url))
 }
 
 fn write_logs(folder: &Path) -> Result<()> {

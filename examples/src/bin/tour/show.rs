@@ -3,7 +3,7 @@
 use anyhow::Result;
 use http::HeaderMap;
 use http::header::CONTENT_TYPE;
-use mcpbelt_client::protocol::{TASK_PROGRESS_KEY, excerpt};
+use mcpbelt_client::protocol::{TASK_PROGRESS_KEY, UNFINISHED_KEY, excerpt};
 use serde_json::{Value, json};
 
 const WIDTH: usize = 96;
@@ -29,7 +29,7 @@ pub fn say(text: &str) {
 pub fn request(instance: &str, headers: &HeaderMap, body: &[u8], whole: bool) -> Result<()> {
     println!("  client -> {instance}: POST /mcp");
     for (name, value) in headers.iter().filter(|(name, _)| name.as_str().starts_with("mcp-")) {
-        println!("    {name}: {}", value.to_str()?);
+        println!("    {name}: {}", excerpt(value.to_str()?, 56));
     }
     message(body, whole)?;
     println!();
@@ -44,8 +44,10 @@ pub fn response(
 ) -> Result<()> {
     let media_type = head.headers[CONTENT_TYPE].to_str()?;
     println!("  {instance} -> client: {}, {media_type}", head.status);
-    for line in str::from_utf8(body)?.lines().filter(|line| !matches!(*line, "" | ":")) {
-        message(line.trim_start_matches("data: ").as_bytes(), whole)?;
+    // A stream's other lines keep it open, or say where to resume it.
+    let lines = str::from_utf8(body)?.lines().map(|line| line.trim_start_matches("data: "));
+    for line in lines.filter(|line| line.starts_with('{')) {
+        message(line.as_bytes(), whole)?;
     }
     println!();
     Ok(())
@@ -69,10 +71,13 @@ fn shorten(value: &mut Value, whole: bool) {
                     ("outputSchema" | "files", field) => *field = "…".into(),
                     ("inputSchema", field) if !keeps_schema => *field = "…".into(),
                     ("_meta", field) if !whole => {
-                        let mut telling = ["progressToken", TASK_PROGRESS_KEY].into_iter();
+                        let mut telling =
+                            ["progressToken", TASK_PROGRESS_KEY, UNFINISHED_KEY].into_iter();
                         let telling = telling.find_map(|key| Some((key, field.get(key)?)));
                         *field = telling.map_or("…".into(), |(key, it)| json!({key: it, "…": "…"}));
                     }
+                    // What a model is told to do is worth reading whole.
+                    ("text", Value::String(text)) if text.contains("wait_for_task") => {}
                     ("requestState" | "text", Value::String(text)) => {
                         *text = excerpt(text, 56).into_owned()
                     }
