@@ -13,8 +13,12 @@ const SERVER: &str = env!("CARGO_BIN_EXE_conformance-server");
 pub const SIMPLE_TEXT: &str = "This is a simple text response for testing.";
 
 fn run(words: &[&str]) -> Value {
+    run_within(60, words)
+}
+
+pub fn run_within(seconds: u32, words: &[&str]) -> Value {
     let (home, mut command) = (tempfile::tempdir().unwrap(), Command::new("timeout"));
-    command.arg("60").args(words).env_clear().current_dir(&home);
+    command.arg(seconds.to_string()).args(words).env_clear().current_dir(&home);
     let ran = command.env("HOME", home.path()).env("PATH", given("PATH")).output().unwrap();
     assert!(ran.status.success(), "{words:?}: {}", String::from_utf8_lossy(&ran.stderr));
     serde_json::from_slice(&ran.stdout).unwrap()

@@ -1,6 +1,7 @@
 //! Other people's clients and servers. `conformance/run` installs them and runs these.
 
 mod clients;
+mod long_work;
 mod platforms;
 mod servers;
 mod tokens;
