@@ -73,7 +73,7 @@ fn arguments_as_people_save_them_read_like_clean_ones() {
 #[test]
 fn a_mistyped_name_gets_the_nearest_ones() {
     run(&["call", "lanuch"]).failed(2, "Did you mean launch?");
-    run(&["call", "zzz"]).failed(2, "Choose from book, echo");
+    run(&["call", "zzz"]).failed(2, "Choose from book, cancel_task, echo");
     run(&["prompt", "Plan"]).failed(2, "Did you mean plan?");
     run(&["prompt", "plan", "cty=Oslo"]).failed(2, "Did you mean city?");
 }

@@ -30,7 +30,7 @@ async fn a_host_of_either_era_uses_a_server_of_either_era() {
         for era in [Era::Modern, Era::Legacy] {
             let client = host(&home, era, &[server, "--config", "list"]).await.unwrap();
             assert_eq!(client.server_info().unwrap().name, "fixture");
-            assert_eq!(client.tools().all().await.unwrap().items.len(), 7);
+            assert_eq!(client.tools().all().await.unwrap().items.len(), 9);
             assert_eq!(client.call_tool("launch", ()).await.unwrap().text(), "Launched.");
             assert_eq!(client.call_tool("fail", ()).await.unwrap().is_error, Some(true));
             assert_eq!(client.read_resource("a://bytes").await.unwrap().contents.len(), 1);

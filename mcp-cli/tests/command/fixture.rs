@@ -190,6 +190,12 @@ pub fn mcpbelt(arguments: &[&str], stdin: &[u8]) -> Ran {
 /// The entry in a list for the fixture as a stdio server that knows only the legacy era.
 #[cfg(unix)]
 pub fn legacy_entry() -> Value {
+    legacy_entry_for(&URL)
+}
+
+/// The same for the server at `url`.
+#[cfg(unix)]
+pub fn legacy_entry_for(url: &str) -> Value {
     let script = r#"
         read -r first
         case $first in *server/discover*)
@@ -198,7 +204,7 @@ pub fn legacy_entry() -> Value {
         esac
         { printf '%s\n' "$first"; cat; } | "$0" bridge --url "$1"
     "#;
-    json!({"command": "sh", "args": ["-c", script, MCPBELT, *URL]})
+    json!({"command": "sh", "args": ["-c", script, MCPBELT, url]})
 }
 
 /// Runs it against the fixture.

@@ -32,7 +32,7 @@ fn one_bad_server_hides_no_other() {
         let all = ran.json()[key].as_array().unwrap().clone();
         Vec::from_iter(all.iter().map(|it| it["server"].as_str().unwrap().to_owned()))
     };
-    assert_eq!(servers_of("tools"), [&["new"; 7][..], &["old"; 8]].concat());
+    assert_eq!(servers_of("tools"), [&["new"; 9][..], &["old"; 10]].concat());
     assert_eq!(servers_of("errors"), ["dies", "unset"]);
     assert_eq!(home.read("started"), None);
     assert!(home.run(&["tools", "--server", "old"]).stdout().starts_with("old/book\t"));
@@ -44,8 +44,8 @@ fn servers_shows_each_ones_era_or_why_it_failed() {
     let all = ran.json()["servers"].clone();
     let server = |name: &str| all.as_array().unwrap().iter().find(|it| it["name"] == name).unwrap();
     for (name, expected) in [
-        ("new", json!(["ok", "modern", "2026-07-28", 7])),
-        ("old", json!(["ok", "legacy", "2025-11-25", 8])),
+        ("new", json!(["ok", "modern", "2026-07-28", 9])),
+        ("old", json!(["ok", "legacy", "2025-11-25", 10])),
         ("dies", json!(["failed", null, null, null])),
         ("off", json!(["disabled", null, null, null])),
     ] {

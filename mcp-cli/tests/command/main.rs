@@ -18,6 +18,8 @@ mod lists;
 #[cfg(unix)]
 mod login;
 #[cfg(unix)]
+#[cfg(unix)]
+mod long_work;
 mod manual;
 mod options;
 #[cfg(unix)]

@@ -7,7 +7,7 @@ use crate::fixture::*;
 #[test]
 fn a_list_in_a_pipe_is_a_line_a_row_whatever_the_server_wrote() {
     let tools = run(&["tools"]).stdout();
-    assert_eq!(tools.lines().count(), 8);
+    assert_eq!(tools.lines().count(), 10);
     assert!(tools.contains("[text]\tRepeat \\u{1b}[2Jit\n"), "{tools}");
     assert_eq!(run(&["prompts"]).stdout(), "plan\tcity [nights]\tPlan a trip\n");
     assert_eq!(run(&["resources"]).stdout(), "a://bytes\tbytes\t\t\n");

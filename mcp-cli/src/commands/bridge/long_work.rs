@@ -13,7 +13,8 @@ use mcpbelt_client::protocol::{
 };
 use mcpbelt_client::{Client, Era, Error, drop_as_timeout};
 use serde_json::{Value, json};
-use tokio::time::{Instant, sleep_until, timeout_at};
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep_until, timeout, timeout_at};
 
 use super::forwarded::Forwarded;
 
@@ -26,6 +27,10 @@ const MIN_INTERVAL: Duration = Duration::from_secs(1);
 
 /// How late a server may be with its own "not finished".
 const GRACE: Duration = Duration::from_secs(2);
+
+/// How long a call waits to see whether the same call, which is still followed, has timed out. A host
+/// may try again at once, and its cancellation takes a moment to get there.
+const OVERTAKING: Duration = Duration::from_millis(500);
 
 /// How many open questions, and how many calls that timed out, are remembered.
 const REMEMBERED: usize = 256;
@@ -42,6 +47,8 @@ pub struct LongWork {
     /// The calls whose host timed out, by their key. Once a server has told an anonymous caller a
     /// task's id, it no longer gives that task to the same call, so the bridge has to.
     timed_out: Recent,
+    /// The keys of the calls whose tasks are being followed.
+    followed: watch::Sender<Vec<u64>>,
 }
 
 /// A host's call, in all its rounds.
@@ -83,8 +90,8 @@ impl Recent {
 
 impl LongWork {
     pub fn new(wait: Option<Duration>, is_over_http: bool) -> Self {
-        let (hasher, states, asking, timed_out) = Default::default();
-        Self { wait, is_over_http, hasher, states, asking, timed_out }
+        let (hasher, states, asking, timed_out, followed) = Default::default();
+        Self { wait, is_over_http, hasher, states, asking, timed_out, followed }
     }
 
     /// One round of a host's `tools/call`. `tools` are the server's, if the call is of one of them.
@@ -96,9 +103,16 @@ impl LongWork {
     ) -> Result<Outcome<JsonObject>, Error> {
         let wait = self.wait.into_iter().chain(request.meta.task_wait()).min();
         let deadline = wait.and_then(|wait| request.began.checked_add(wait));
-        let (call, params) = self.resume(&request.params, tools);
-        let mut guard = HostGuard { work: self, client, request, call, has_replied: false };
-        let mut outcome = self.follow(client, request, &mut guard.call, params, deadline).await;
+        let (call, params) = self.resume(&request.params, tools).await;
+        let mut guard = HostGuard {
+            work: self,
+            client,
+            request,
+            call,
+            is_following: false,
+            has_replied: false,
+        };
+        let mut outcome = guard.follow(params, deadline).await;
         guard.has_replied = true;
         if let Ok(Outcome::InputRequired(asked)) = &mut outcome {
             // A wait names its task, and so may ask with no state by which to know the answer.
@@ -114,7 +128,11 @@ impl LongWork {
     }
 
     /// The call that a request goes on with, and what to send for it first.
-    fn resume(&self, params: &JsonObject, tools: Option<TaskTools>) -> (HostCall, JsonObject) {
+    async fn resume(
+        &self,
+        params: &JsonObject,
+        tools: Option<TaskTools>,
+    ) -> (HostCall, JsonObject) {
         let field = |name| params.get(name).unwrap_or_default();
         let state = field("requestState").as_str();
         let earlier = state.and_then(|state| self.asking.get(self.hasher.hash_one(state)));
@@ -129,6 +147,8 @@ impl LongWork {
         }
         let asked = json!([field("name"), field("arguments"), field("inputResponses")]);
         let key = self.hasher.hash_one((earlier.map(|call| call.key), asked.to_string()));
+        let _ = timeout(OVERTAKING, self.followed.subscribe().wait_for(|all| !all.contains(&key)))
+            .await;
         if let Some(call) = self.timed_out.take(key)
             && let Some(params) = call.task.as_ref().map(wait_params)
         {
@@ -140,18 +160,31 @@ impl LongWork {
         let task = waited_for.and_then(|(tools, id)| tools.unfinished(id, None).unfinished());
         (HostCall { key, task, unfinished: None, wait_state: None }, params.clone())
     }
+}
 
+/// A host's request while it is open. Dropped before its reply, it deals with the call's task.
+struct HostGuard<'r> {
+    work: &'r LongWork,
+    client: &'r Client,
+    request: &'r Forwarded,
+    call: HostCall,
+    is_following: bool,
+    has_replied: bool,
+}
+
+impl HostGuard<'_> {
     async fn follow(
-        &self,
-        client: &Client,
-        request: &Forwarded,
-        call: &mut HostCall,
+        &mut self,
         mut params: JsonObject,
         deadline: Option<Instant>,
     ) -> Result<Outcome<JsonObject>, Error> {
-        let cancels_by_closing = self.is_over_http && client.era() == Era::Modern;
+        let Self { work, client, request, call, is_following, .. } = self;
+        let cancels_by_closing = work.is_over_http && client.era() == Era::Modern;
         loop {
             let (began, is_wait) = (Instant::now(), call.task.is_some());
+            if is_wait && !std::mem::replace(is_following, true) {
+                work.followed.send_modify(|all| all.push(call.key));
+            }
             let left = deadline.map(|deadline| deadline.saturating_duration_since(began));
             let for_id = (cancels_by_closing && !is_wait).then_some(WAIT_FOR_ID);
             let caller = request.caller(left.into_iter().chain(for_id).min());
@@ -173,6 +206,26 @@ impl LongWork {
                 return Ok(Outcome::Complete(result));
             }
             sleep_until(next).await;
+        }
+    }
+}
+
+impl Drop for HostGuard<'_> {
+    fn drop(&mut self) {
+        let Self { work, client, call, .. } = &*self;
+        if let Some(task) = call.task.as_ref().filter(|_| !self.has_replied) {
+            if self.request.is_cancelled() {
+                tokio::spawn(client.call_tool(&task.tools.cancel, task.arguments()).into_future());
+            } else {
+                work.timed_out.put(call.key, call.clone());
+            }
+        }
+        if self.is_following {
+            work.followed.send_modify(|all| {
+                if let Some(at) = all.iter().position(|key| *key == call.key) {
+                    all.swap_remove(at);
+                }
+            });
         }
     }
 }
@@ -203,24 +256,4 @@ fn unfinished(result: &JsonObject) -> Option<Unfinished> {
 fn wait_params(task: &Unfinished) -> JsonObject {
     let arguments = Value::from(task.arguments());
     to_object(json!({"name": task.tools.wait, "arguments": arguments})).unwrap_or_default()
-}
-
-/// Deals with the task of a request that its host leaves.
-struct HostGuard<'r> {
-    work: &'r LongWork,
-    client: &'r Client,
-    request: &'r Forwarded,
-    call: HostCall,
-    has_replied: bool,
-}
-
-impl Drop for HostGuard<'_> {
-    fn drop(&mut self) {
-        let Some(task) = self.call.task.as_ref().filter(|_| !self.has_replied) else { return };
-        if self.request.is_cancelled() {
-            tokio::spawn(self.client.call_tool(&task.tools.cancel, task.arguments()).into_future());
-        } else {
-            self.work.timed_out.put(self.call.key, self.call.clone());
-        }
-    }
 }

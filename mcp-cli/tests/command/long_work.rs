@@ -1,0 +1,215 @@
+//! Long work without the Tasks extension, through `bridge` and for the command itself.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::{Duration, Instant};
+
+use mcpbelt_client::protocol::{CallToolResult, ElicitResult, Outcome, TaskStatus};
+use mcpbelt_client::{Client, Era, Error, Stdio};
+use mcpbelt_server::store;
+use mcpbelt_server::{Context, Server, Tool, ToolError};
+use serde_json::{Value, json};
+use tokio::sync::watch;
+
+use crate::fixture::*;
+
+const ERAS: [Era; 2] = [Era::Modern, Era::Legacy];
+
+/// A server whose tool `export` goes from stage to stage as the test lets it, and asks after the first.
+struct Exporter {
+    url: String,
+    store: String,
+    home: Home,
+    allowed: watch::Sender<u32>,
+    begun: Arc<AtomicU32>,
+}
+
+impl Exporter {
+    fn start(task_wait: Duration) -> Self {
+        let (allowed, begun) = (watch::Sender::new(0), Arc::<AtomicU32>::default());
+        let (gate, count) = (allowed.clone(), begun.clone());
+        let export = move |cx: Context| {
+            let (gate, count) = (gate.clone(), count.clone());
+            async move {
+                cx.continue_as_task().await?;
+                let begin = async || Ok::<_, ToolError>(count.fetch_add(1, Ordering::Relaxed));
+                cx.step("begin", begin).await?;
+                cx.progress(1, 3);
+                let _ = gate.subscribe().wait_for(|stage| *stage >= 1).await;
+                cx.confirm("go", "Go on?").await?;
+                cx.progress(2, 3);
+                let _ = gate.subscribe().wait_for(|stage| *stage >= 2).await;
+                Ok::<_, ToolError>("Exported.")
+            }
+        };
+        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let url = format!("http://{}/mcp", listener.local_addr().unwrap());
+        // The command finds `old` to be a server of the legacy era, and waits a second at a time.
+        let mut old = legacy_entry_for(&url);
+        old["env"] = json!({"MCPBELT_TASK_WAIT": "1s"});
+        let list = json!({"new": {"url": url, "enabledTools": ["export"]}, "old": old});
+        let home = Home::with(&[("list", list.to_string())]);
+        let store = format!("sqlite:{}", home.0.path().join("tasks.sqlite").display());
+        let server =
+            Server::new("exporter", "1.0.0").store_at(&store).unwrap().task_wait(task_wait);
+        let server =
+            server.tool(Tool::new("export", "Export", export).additive().may_become_task());
+        tokio::spawn(server.serve(listener));
+        Self { url, store, home, allowed, begun }
+    }
+
+    /// A host without the Tasks extension, behind a bridge that waits this long.
+    async fn host(&self, era: Era, task_wait: &str) -> Client {
+        let words = ["bridge", "new", "--config", "list", "--task-wait", task_wait];
+        let home = self.home.0.path();
+        let bridge = Stdio::new(MCPBELT).args(words).current_dir(home);
+        let host = Client::builder().on_question(async |_| Ok(ElicitResult::accept()));
+        let host = host.era(era).capabilities(|it| it.extensions = None);
+        host.connect(bridge.env("HOME", home).env("XDG_CONFIG_HOME", home)).await.unwrap()
+    }
+
+    fn begun(&self) -> u32 {
+        self.begun.load(Ordering::Relaxed)
+    }
+
+    /// Waits until its only task has this status.
+    async fn task_becomes(&self, status: TaskStatus) {
+        let (store, start) = (store::open(&self.store).await.unwrap(), Instant::now());
+        loop {
+            let tasks = store.list_tasks(&Default::default()).await.unwrap();
+            if matches!(&tasks[..], [task] if task.status == status) {
+                return;
+            }
+            assert!(start.elapsed().as_secs() < 30, "{tasks:?}");
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+    }
+
+    async fn run(&self, words: &[&str]) -> Ran {
+        let mut command = self.home.command(&[words, &["--config", "list"]].concat());
+        Ran(tokio::task::spawn_blocking(move || command.output()).await.unwrap().unwrap())
+    }
+}
+
+async fn one_request(host: &Client, tool: &str, arguments: Value) -> CallToolResult {
+    match host.call_tool(tool, arguments).round().await.unwrap() {
+        Outcome::Complete(result) => result,
+        other => panic!("{other:?}"),
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_bridge_follows_a_server_that_waits_less_than_it_does() {
+    for era in ERAS {
+        let server = Exporter::start(Duration::from_millis(100));
+        let (host, (report, reports)) =
+            (server.host(era, "forever").await, std::sync::mpsc::channel());
+        let call = host.call_tool("export", ()).on_task(|_| panic!("the host had to follow"));
+        let call = call.on_progress(move |it| report.send(it.progress).unwrap());
+        let allow = async {
+            for stage in [1, 2] {
+                tokio::time::sleep(Duration::from_millis(1500)).await;
+                server.allowed.send_replace(stage);
+            }
+        };
+        let (result, ()) = tokio::join!(call.into_future(), allow);
+        assert_eq!((result.unwrap().text().as_str(), server.begun()), ("Exported.", 1));
+        assert_eq!(reports.iter().last(), Some(2.0));
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_host_hears_not_finished_after_the_bridges_wait_and_has_the_two_tools() {
+    for era in ERAS {
+        let server = Exporter::start(Duration::from_secs(3000));
+        let host = server.host(era, "1500ms").await;
+        let listed = host.tools().all().await.unwrap().items.into_iter().map(|tool| tool.name);
+        assert_eq!(Vec::from_iter(listed), ["cancel_task", "export", "wait_for_task"]);
+        let task = one_request(&host, "export", json!({})).await.unfinished().unwrap();
+        let again = one_request(&host, "wait_for_task", task.arguments().into()).await;
+        assert_eq!(again.unfinished().as_ref(), Some(&task));
+        server.allowed.send_replace(2);
+        assert_eq!(host.task(task.task_id).wait().await.unwrap().text(), "Exported.");
+        assert_eq!(server.begun(), 1);
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_hosts_timeout_leaves_the_work_for_the_same_call() {
+    for era in ERAS {
+        let server = Exporter::start(Duration::from_secs(3000));
+        let host = server.host(era, "45s").await;
+        // Before the bridge knows the task's id, and after.
+        for millis in [300, 4000] {
+            let outcome = host.call_tool("export", ()).timeout(Duration::from_millis(millis)).await;
+            assert!(matches!(outcome, Err(Error::Timeout { .. })), "{outcome:?}");
+        }
+        server.allowed.send_replace(2);
+        assert_eq!(host.call_tool("export", ()).await.unwrap().text(), "Exported.");
+        assert_eq!(server.begun(), 1);
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_hosts_cancellation_stops_the_work() {
+    for era in ERAS {
+        let server = Exporter::start(Duration::from_secs(3000));
+        let host = server.host(era, "45s").await;
+        let call = host.call_tool("export", ());
+        tokio::time::timeout(Duration::from_secs(4), call).await.unwrap_err();
+        server.task_becomes(TaskStatus::Cancelled).await;
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_command_follows_and_leaves_a_task_that_it_can_get_back_to() {
+    let server = Exporter::start(Duration::from_secs(3000));
+    let impatient = server.run(&["call", "old/export", "--timeout", "4", "--json"]).await;
+    let id = impatient.json()["unfinished"]["taskId"].as_str().unwrap().to_owned();
+    impatient.failed(3, &format!("Reattach: mcpbelt tasks wait {id}"));
+    server.allowed.send_replace(2);
+    let wait = ["tasks", "wait", &id, "--server", "old"];
+    server.run(&wait).await.failed(4, "to the reattaching command");
+    let answered = server.run(&[&wait[..], &["--answer", "question=true"]].concat()).await;
+    assert_eq!((answered.stdout().as_str(), server.begun()), ("Exported.\n", 1));
+    server.run(&["tasks", "wait", "nothing", "--server", "old"]).await.failed(2, "Task not found");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_command_detaches_and_cancels() {
+    let server = Exporter::start(Duration::from_secs(3000));
+    let id = server.run(&["call", "old/export", "--detach"]).await.stdout();
+    server.run(&["tasks", "cancel", &id, "--server", "old"]).await.stdout();
+    server.task_becomes(TaskStatus::Cancelled).await;
+    server.run(&["tasks", "wait", &id, "--server", "old"]).await.failed(1, "was cancelled");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn ctrl_c_stops_a_call_that_is_not_finished() {
+    use std::io::{BufRead, BufReader};
+    use std::process::{Command, Stdio};
+
+    use rustix::process::{Pid, Signal, kill_process};
+
+    let server = Exporter::start(Duration::from_secs(3000));
+    let (home, mut command) = (server.home.0.path(), Command::new(MCPBELT));
+    command.args(["call", "old/export", "--config", "list"]).current_dir(home).env("HOME", home);
+    let mut calling = command.env("XDG_CONFIG_HOME", home).stderr(Stdio::piped()).spawn().unwrap();
+    let (said, status) = tokio::task::block_in_place(|| {
+        let mut lines = BufReader::new(calling.stderr.take().unwrap()).lines().map(Result::unwrap);
+        assert!(lines.any(|line| line.contains("following the task")));
+        kill_process(Pid::from_child(&calling), Signal::INT).unwrap();
+        (String::from_iter(lines), calling.wait().unwrap())
+    });
+    assert_eq!(status.code(), Some(130));
+    assert!(said.contains("cancelling the task") && !said.contains("Reattach"), "{said}");
+    server.task_becomes(TaskStatus::Cancelled).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn check_finds_nothing_in_the_two_tools() {
+    let server = Exporter::start(Duration::from_secs(3000));
+    let words = ["check", "--json", "--url", &server.url];
+    let report = tokio::task::block_in_place(|| mcpbelt(&words, b"")).json();
+    assert_eq!((&report["tools"], &report["findings"]), (&json!(3), &json!([])));
+}
