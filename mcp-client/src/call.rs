@@ -18,6 +18,7 @@ use serde::de::DeserializeOwned;
 use crate::connection::Connection;
 use crate::round::Round;
 use crate::round_loop::{self, MultiRound};
+use crate::task_action::TaskAction;
 use crate::wire::parse_headers;
 use crate::{Error, unfinished};
 
@@ -44,12 +45,6 @@ pub struct Call<R> {
 }
 
 opaque_debug!(Call<R>);
-
-/// What a handle does by the Tasks extension or by tools, whichever its server has.
-pub(crate) enum TaskAction {
-    Follow(String),
-    Cancel(String),
-}
 
 impl<R: DeserializeOwned> Call<R> {
     pub(crate) fn new(
@@ -217,7 +212,7 @@ impl<R: DeserializeOwned> Call<R> {
     /// What few calls need is boxed, here and below, so that the future of every call stays small.
     async fn finish(mut self) -> Result<R, Error> {
         let result = match self.action.take() {
-            Some(action) => Box::pin(self.act(action)).await?,
+            Some(action) => Box::pin(self.round.act(&action, self.task_tools.take())).await?,
             None => match self.run_rounds().await? {
                 ControlFlow::Break(result) => return Ok(result),
                 ControlFlow::Continue(task) => Box::pin(self.follow(task)).await?,
@@ -236,25 +231,6 @@ impl<R: DeserializeOwned> Call<R> {
             None => self.round.follow(&id, Some(task)).await?,
         };
         self.round.check_task_output(&result).await.map(|()| result)
-    }
-
-    async fn act(&mut self, action: TaskAction) -> Result<JsonObject, Error> {
-        let round = &mut self.round;
-        if self.task_tools.is_none() && !round.connection.has_tasks {
-            // If there is no list, the extension's own request says what is wrong.
-            let listed = unfinished::listed_tools(&round.connection, round.timeout).await;
-            self.task_tools = listed.unwrap_or_default();
-        }
-        match (action, &self.task_tools) {
-            (TaskAction::Follow(id), None) => round.follow(&id, None).await,
-            (TaskAction::Follow(id), Some(tools)) => {
-                round.wait_through_tool(&id, tools).await.map_err(|error| error.about(&id))
-            }
-            (TaskAction::Cancel(_), None) => round.send().await,
-            (TaskAction::Cancel(id), Some(tools)) => {
-                round.cancel_through_tool(&id, tools).await.map(|()| JsonObject::new())
-            }
-        }
     }
 
     /// Answers questions until the call has a result, or goes on as a task.

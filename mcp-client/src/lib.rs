@@ -82,6 +82,7 @@ pub mod skills;
 mod stopwatch;
 #[cfg(feature = "config")]
 pub mod suggest;
+mod task_action;
 mod tasks;
 #[cfg(feature = "toolbox")]
 pub mod toolbox;

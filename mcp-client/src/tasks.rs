@@ -12,8 +12,8 @@ use mcpbelt_core::{
 };
 use serde::de::DeserializeOwned;
 
-use crate::call::TaskAction;
 use crate::connection::Connection;
+use crate::task_action::TaskAction;
 use crate::{Call, Client, Error};
 
 /// A task on a server. Its [`id`](Self::id) is all there is to it: save that, and

@@ -12,6 +12,7 @@ mod formats;
 mod http;
 mod imports;
 mod lambda;
+mod legacy_client;
 mod nginx;
 mod peers;
 mod postgres;

@@ -72,10 +72,12 @@ impl TaskCommand {
             Self::Cancel { .. } => drop(task.cancel().await?),
         }
         let task = match task.get().await {
-            // A server may have only the tools that wait and cancel.
+            // The id may be one that only the tools that wait and cancel know.
             Err(error)
-                if error.code() == Some(ErrorCode::METHOD_NOT_FOUND)
-                    && matches!(self, Self::Cancel { .. }) =>
+                if matches!(
+                    error.code(),
+                    Some(ErrorCode::METHOD_NOT_FOUND | ErrorCode::INVALID_PARAMS)
+                ) && matches!(self, Self::Cancel { .. }) =>
             {
                 crate::output::warn(
                     "the server has taken the cancellation, but cannot show the task",

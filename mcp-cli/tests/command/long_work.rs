@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use mcpbelt_client::protocol::{CallToolResult, ElicitResult, Outcome, TaskStatus};
 use mcpbelt_client::{Client, Era, Error, Stdio};
+use mcpbelt_conformance::{Running, await_port, spare_port};
 use mcpbelt_server::store;
 use mcpbelt_server::{Context, Server, Tool, ToolError};
 use serde_json::{Value, json};
@@ -212,4 +213,37 @@ async fn check_finds_nothing_in_the_two_tools() {
     let words = ["check", "--json", "--url", &server.url];
     let report = tokio::task::block_in_place(|| mcpbelt(&words, b"")).json();
     assert_eq!((&report["tools"], &report["findings"]), (&json!(3), &json!([])));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_command_gets_back_to_a_call_that_only_a_gateways_tools_know() {
+    let finish = Arc::new(tokio::sync::Semaphore::new(0));
+    let permits = finish.clone();
+    let slow = move || {
+        let permits = permits.clone();
+        async move { permits.acquire().await.map(|it| it.forget()).map(|()| "Done.").unwrap() }
+    };
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let list = json!({"plain": {"url": format!("http://{}/mcp", listener.local_addr().unwrap())}});
+    let server = Server::new("plain", "1.0.0").tool(Tool::new("slow", "Wait", slow).additive());
+    tokio::spawn(server.serve(listener));
+
+    let (home, port) = (Home::with(&[("list", list.to_string())]), spare_port());
+    let mut gateway = std::process::Command::new(MCPBELT);
+    gateway.args(["gateway", "--config", "list", "--listen", &format!("127.0.0.1:{port}")]);
+    gateway.env_clear().env("HOME", home.0.path()).env("MCPBELT_TASK_WAIT", "1s");
+    let mut gateway = Running(gateway.current_dir(&home.0).spawn().unwrap());
+    let url = format!("http://127.0.0.1:{port}/mcp");
+    tokio::task::block_in_place(|| {
+        await_port(&mut gateway, port).unwrap();
+        let run = |words: &[&str]| mcpbelt(&[words, &["--url", &url]].concat(), b"");
+        let detach = || run(&["call", "call_tool", "name=plain/slow", "--detach"]).stdout();
+        let cancelled = detach();
+        run(&["tasks", "cancel", &cancelled]).stdout();
+        run(&["tasks", "wait", &cancelled]).failed(1, "cancelled");
+        let id = detach();
+        finish.add_permits(2);
+        assert_eq!(run(&["tasks", "wait", &id]).stdout(), "Done.\n");
+        run(&["tasks", "wait", "nothing"]).failed(2, "no such task");
+    });
 }

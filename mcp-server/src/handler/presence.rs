@@ -97,10 +97,14 @@ impl Request {
 
     /// How much longer it may wait for long work. `None` for as long as that takes.
     pub(crate) fn task_wait(&self, services: &Services) -> Option<Duration> {
-        let Services { runtime, task_wait, .. } = services;
+        self.left_of(services.task_wait.into_iter().chain(self.meta.task_wait()).min(), services)
+    }
+
+    /// What is left of a `wait` that began with it, within the platform's limit.
+    pub(crate) fn left_of(&self, wait: Option<Duration>, services: &Services) -> Option<Duration> {
+        let runtime = &services.runtime;
         let waited = |presence: &Arc<Presence>| runtime.now().duration_since(presence.began).ok();
         let waited = self.presence.as_ref().and_then(waited).unwrap_or_default();
-        let wait = task_wait.iter().copied().chain(self.meta.task_wait()).min();
         let by_setting = wait.map(|wait| wait.saturating_sub(waited));
         [by_setting, self.time_left(services)].into_iter().flatten().min()
     }

@@ -20,7 +20,11 @@ impl Context {
     /// How much longer this request may wait for long work, before it should say that this is
     /// [not finished](mcpbelt_core::TaskTools::unfinished). `None` for as long as the work takes.
     pub fn task_wait(&self) -> Option<Duration> {
-        self.0.request.task_wait(self.services())
+        let (request, services) = (&self.0.request, self.services());
+        // A client may ask for less, but not where its next request could miss the work.
+        let is_found_again = self.has_shared_store() || request.delivery.has_one_client;
+        let wanted = request.meta.task_wait().filter(|_| is_found_again);
+        request.left_of(services.task_wait.map(|wait| wait.min(wanted.unwrap_or(wait))), services)
     }
 
     /// Why this request was dropped. It means something only once it
