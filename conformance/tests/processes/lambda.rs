@@ -9,6 +9,9 @@ use mcpbelt_client::protocol::internal::cards::AI_CATALOG_PATH;
 use mcpbelt_conformance::{Postgres, Running};
 use serde_json::{Value, json};
 
+use crate::counting::Count;
+use crate::process::{eventually, text};
+
 const FIXTURES: &str = env!("CARGO_BIN_EXE_conformance-server");
 const LONG: Duration = Duration::from_secs(60);
 
@@ -191,8 +194,9 @@ fn what_cannot_work_there_says_what_to_set() {
     let function = Function::start(&[]);
     let count =
         json!({"name": "count_steps", "arguments": {"steps": 0, "millis": 0, "file": "none"}});
+    assert_eq!(text(&function.ask("tools/call", count, LONG)), "Counted 0 steps.");
     for (method, params, setting) in [
-        ("tools/call", count, "MCPBELT_STORE"),
+        ("tools/call", json!({"name": "failing_job"}), "MCPBELT_STORE"),
         ("tools/call", json!({"name": "test_confirm"}), "MCPBELT_SECRET"),
         ("subscriptions/listen", json!({"notifications": {}}), "MCPBELT_STREAMING"),
     ] {
@@ -276,4 +280,19 @@ fn a_task_advances_only_in_scheduled_invocations_which_end_between_steps() {
     function.invoke(&tick, LONG);
     assert_eq!(function.ask("tasks/get", task, LONG)["result"]["status"], "completed");
     assert_eq!(steps(), Vec::from_iter(0..20));
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_request_runs_the_task_that_it_follows_and_cuts_no_step_at_the_deadline() {
+    let (postgres, count) = (Postgres::new().unwrap(), Count::to(40));
+    let function = Function::start(&[("MCPBELT_STORE", &postgres.database().unwrap())]);
+    let call = json!({"name": "count_steps", "arguments": count.arguments()});
+    let task = json!({"taskId": function.ask("tools/call", call, LONG)["result"]["taskId"]});
+    let wait = json!({"name": "wait_for_task", "arguments": task});
+    let waited = || function.ask("tools/call", wait.clone(), Duration::from_secs(4));
+    assert!(text(&waited()).starts_with("Not finished"));
+    assert!(!count.lines().is_empty());
+    eventually(|| (text(&waited()) == "Counted 40 steps.").then_some(()));
+    count.is_complete(0);
 }

@@ -13,6 +13,7 @@ mod http;
 mod imports;
 mod lambda;
 mod legacy_client;
+mod long_work;
 mod nginx;
 mod peers;
 mod postgres;

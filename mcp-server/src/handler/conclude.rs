@@ -51,7 +51,8 @@ impl Conclusion<'_> {
             Stop::Yields if let Some(task) = self.task => {
                 let ((rules, call), journal) = (*task, cx.0.round.take_journal());
                 let (tool, seed) = (self.name.into_owned(), self.opened.map(|it| it.seed()));
-                let created = (rules.create)(cx, Yielded { tool, rules, call, journal, seed });
+                let yielded = Yielded { tool, rules, call, journal, seed };
+                let created = (rules.create)(&cx.0.env, &cx.0.request, yielded);
                 return Ok(Outcome::Task(Box::new(created.await?)));
             }
             Stop::Yields | Stop::Sleeps(_) => unreachable!("it is not, nor may be, a task"),

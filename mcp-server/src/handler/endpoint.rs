@@ -7,7 +7,7 @@ use mcpbelt_core::internal::may_require_input;
 use mcpbelt_core::{JsonObject, Outcome, RpcError, TraceContext};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::approval::{APPROVAL, NeedsApproval, approval};
 use super::conclude::Conclusion;
@@ -16,7 +16,7 @@ use super::function::Run;
 use super::once::{first_reply, run_once};
 use super::schema::{self, Arguments, CheckLevel, Schema};
 use super::{Context, Handler, HandlerEnv, Request, StoredCall, TaskMode, TaskRules, ToolError};
-use crate::base::{Limits, Services, digest};
+use crate::base::{Limits, Services};
 use crate::replay::{Binding, Claim, Claimed, Journal, Ledger, Opened, Stop};
 
 type Start<R> = dyn Fn(Source, Value, RoundInput) -> Result<Run<R>, ToolError> + Send + Sync;
@@ -183,17 +183,11 @@ impl<R: Serialize + DeserializeOwned + Send + 'static> Endpoint<R> {
             }
             None => None,
         };
-        let (mut journal, mut own_state) = (Journal::default(), None);
-        if let Some(Opened { state, .. }) = opened.as_deref_mut() {
-            (journal, own_state) = (std::mem::take(&mut state.journal), state.own_state.clone());
-            if let Some(first_round) = state.trace.as_deref().and_then(TraceContext::new) {
-                mcpbelt_core::internal::trace::link(&first_round);
-            }
-        }
+        let (mut journal, own_state) = opened.as_deref_mut().map(resume).unwrap_or_default();
         let has_answer = journal.record_answers(input.responses.iter().flatten());
         self.validate(&services.limits, &mut arguments)?;
 
-        // The legacy edge makes its rounds itself, so nobody could send one again.
+        // The legacy edge makes its rounds itself, and takes no state from its clients.
         let mut claimed = None;
         if let Some(opened) = opened.as_deref().filter(|_| !request.is_legacy()) {
             match Box::pin(claim(env, &request, opened, input.responses.as_ref())).await? {
@@ -240,6 +234,14 @@ impl<R: Serialize + DeserializeOwned + Send + 'static> Endpoint<R> {
     }
 }
 
+/// Takes out a state's journal and a raw handler's own state, and links this round to the first.
+fn resume(Opened { state, .. }: &mut Opened) -> (Journal, Option<String>) {
+    if let Some(first_round) = state.trace.as_deref().and_then(TraceContext::new) {
+        mcpbelt_core::internal::trace::link(&first_round);
+    }
+    (std::mem::take(&mut state.journal), state.own_state.clone())
+}
+
 /// Claims the state for these answers, or waits for the reply of the copy that has.
 async fn claim(
     HandlerEnv { services, store, used_states, .. }: &HandlerEnv,
@@ -249,7 +251,7 @@ async fn claim(
 ) -> Result<Claimed, RpcError> {
     let Services { limits, runtime, .. } = &**services;
     let ledger = Ledger::open(services, store, used_states, opened).await?;
-    let answers = digest([&json!(answers.filter(|all| !all.is_empty()))]);
+    let answers = answers.cloned().unwrap_or_default();
     let limit = request.delivery.time_for(limits.call_timeout, &**runtime);
     runtime.within(limit, Box::pin(Claim::take(ledger, answers))).await.unwrap_or_else(|| {
         Err(RpcError::unavailable("An earlier copy of this request is still running. Try again."))

@@ -16,6 +16,7 @@ mod reply;
 mod request;
 pub(crate) mod schema;
 mod task;
+mod waiting;
 
 pub(crate) use approval::NeedsApproval;
 pub use context::{Attempt, Attempts, Context};

@@ -4,7 +4,7 @@
 use std::time::{Duration, SystemTime};
 
 use futures_util::FutureExt;
-use mcpbelt_core::{InputRequired, Outcome, RpcError, Task};
+use mcpbelt_core::{ErrorCode, InputRequired, Outcome, RpcError, Task};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::value::to_raw_value;
@@ -17,6 +17,9 @@ use super::function::Run;
 use super::{Context, Departure, ToolError};
 use crate::base::{OnDrop, Services};
 use crate::replay::{Claim, Phase, RETRY_PAUSE, Stop, WANTED_EVERY};
+
+/// For how long one sign from a waiting copy counts.
+const WANTED_FOR: Duration = WANTED_EVERY.saturating_mul(3);
 
 /// A reply as a state's ledger has it.
 #[derive(Serialize, Deserialize)]
@@ -65,7 +68,6 @@ enum Interrupted {
     /// Its client has cancelled it, or has left and not come back.
     Abandoned,
     TakenOver,
-    StoreIsDown(RpcError),
 }
 
 /// If the future is dropped, the run goes on in the background.
@@ -103,44 +105,51 @@ async fn run<R: Serialize + Send + 'static>(
         why = Supervisor::new(&cx, &mut claim, has_left).run() => Err(why),
     };
     claim.add_steps(round.take_unsaved());
-    let asks_again = matches!(stop, Ok(Stop::Asks(_))) && conclusion.has_no_answer;
-    let reply = match stop {
-        // A run that takes over before the task is recorded must not repeat the last step.
-        Ok(Stop::Yields) if let Err(error) = claim.save_steps().await => Err(error.into()),
-        Ok(stop) => conclusion.reach(&cx, stop).await,
-        Err(Interrupted::Abandoned) => Err(RpcError::invalid_params(
+    let stop = match stop {
+        Ok(stop) => stop,
+        Err(Interrupted::Abandoned) => Stop::Failed(RpcError::invalid_params(
             "This answer was taken, and the call was then cancelled. It may have done part of its \
              work. Send the request again without its requestState, to start over.",
-        )
-        .into()),
-        Err(Interrupted::StoreIsDown(error)) => Err(error.into()),
+        )),
         Err(Interrupted::TakenOver) => {
             round.enter(Phase::Over);
             let advice = "Another copy of this request has taken the call over. Send it again.";
             return Err(RpcError::unavailable(advice).into());
         }
     };
+    let asks_again = matches!(stop, Stop::Asks(_)) && conclusion.has_no_answer;
+    // A run that takes over before the task is recorded must not repeat the last step.
+    let saved = if matches!(stop, Stop::Yields) { claim.save_steps().await } else { Ok(()) };
+    let reply = match saved {
+        Ok(()) => conclusion.reach(&cx, stop).await,
+        Err(error) => Err(error.into()),
+    };
 
-    let refusal = reply.as_ref().err().and_then(ToolError::as_protocol_error);
-    if asks_again || refusal.is_some() && round.has_invalid_answer() {
-        claim.release(false).await;
-        return reply;
+    match &reply {
+        Ok(_) if asks_again => claim.reopen(&round.taken_answers()).await,
+        Err(error) if error.as_protocol_error().is_some() && round.has_invalid_answer() => {
+            claim.reopen(&round.taken_answers()).await;
+        }
+        Err(error) if invites_another_try(error) => claim.release().await,
+        _ => {
+            let recorded = Recorded::new(services, reply);
+            let json =
+                to_raw_value(&recorded).ok().filter(|it| it.get().len() <= claim.reply_bytes());
+            claim.record(json.map_or_else(|| to_raw_value(&Recorded::<R>::TooLarge), Ok)?).await;
+            return recorded.into_reply();
+        }
     }
-    if refusal.is_some_and(invites_another_try) {
-        claim.release(true).await;
-        return reply;
-    }
-    let recorded = Recorded::new(services, reply);
-    let json = to_raw_value(&recorded).ok().filter(|it| it.get().len() <= claim.reply_bytes());
-    claim.record(json.map_or_else(|| to_raw_value(&Recorded::<R>::TooLarge), Ok)?).await;
-    recorded.into_reply()
+    reply
 }
 
-/// Whether the error tells the client to send the same request again, later or with more rights.
-fn invites_another_try(error: &RpcError) -> bool {
-    error.is_retryable()
-        || error.required_scopes().is_some()
-        || error.code == mcpbelt_core::ErrorCode::MISSING_CLIENT_CAPABILITY
+/// Whether the same request may do better later, or with more rights.
+fn invites_another_try(error: &ToolError) -> bool {
+    let says_so = |error: &RpcError| {
+        error.is_retryable()
+            || error.required_scopes().is_some()
+            || error.code == ErrorCode::MISSING_CLIENT_CAPABILITY
+    };
+    error.is_transient_extraction_failure() || error.as_protocol_error().is_some_and(says_so)
 }
 
 /// Stores a run's steps and renews its claim.
@@ -167,11 +176,11 @@ impl<'r> Supervisor<'r> {
         Self { cx, claim, has_left, orphan: None }
     }
 
+    /// While the store is down, the steps in flight go on and no more begin.
     async fn run(mut self) -> Interrupted {
         let (Services { limits, runtime, .. }, round) = (self.cx.services(), &self.cx.0.round);
-        let mut last_success = runtime.now();
+        let mut pause = limits.task_lease / 4;
         loop {
-            let pause = if self.orphan.is_some() { RETRY_PAUSE } else { limits.task_lease / 4 };
             tokio::select! {
                 biased;
                 _ = &mut self.has_left, if self.orphan.is_none() => {
@@ -181,48 +190,43 @@ impl<'r> Supervisor<'r> {
                 }
                 _ = runtime.within(pause, Box::pin(round.wants_saving())) => {}
             }
-            loop {
-                match self.keep_claim().await {
-                    Ok(None) => break last_success = runtime.now(),
-                    Ok(Some(why)) => return why,
-                    Err(error) if self.since(last_success) > limits.store_timeout => {
-                        return Interrupted::StoreIsDown(error);
-                    }
-                    Err(_) => runtime.sleep(RETRY_PAUSE).await,
-                }
+            if self.is_abandoned() {
+                return Interrupted::Abandoned;
             }
+            pause = match self.keep_claim().await {
+                Ok(false) => return Interrupted::TakenOver,
+                Ok(true) if self.orphan.is_none() => limits.task_lease / 4,
+                Ok(true) | Err(_) => RETRY_PAUSE,
+            };
         }
     }
 
-    fn since(&self, then: SystemTime) -> Duration {
-        self.cx.services().runtime.now().duration_since(then).unwrap_or_default()
+    fn is_abandoned(&self) -> bool {
+        let Services { limits, runtime, .. } = self.cx.services();
+        let Some(orphan) = &self.orphan else { return false };
+        let unwanted = runtime.now().duration_since(orphan.last_wanted).unwrap_or_default();
+        self.cx.departure() == Departure::Cancelled || unwanted >= limits.step_grace.max(WANTED_FOR)
     }
 
-    async fn keep_claim(&mut self) -> Result<Option<Interrupted>, RpcError> {
+    /// Returns whether it is still this run's.
+    async fn keep_claim(&mut self) -> Result<bool, RpcError> {
         let (Services { limits, runtime, .. }, round) = (self.cx.services(), &self.cx.0.round);
-        if self.orphan.is_some() && self.cx.departure() == Departure::Cancelled {
-            return Ok(Some(Interrupted::Abandoned));
-        }
         self.claim.add_steps(round.take_unsaved());
         self.claim.save_steps().await?;
         let is_due = runtime.until(self.claim.lease()) <= limits.task_lease / 4 * 3;
         if is_due && !self.claim.renew().await? {
-            return Ok(Some(Interrupted::TakenOver));
+            return Ok(false);
         }
         let mut lease = self.claim.lease();
         if let Some(orphan) = &mut self.orphan {
             let (sign, now) = (self.claim.wanted().await?, runtime.now());
             if sign != orphan.sign {
-                let steps_may_begin_until = now + 3 * WANTED_EVERY;
-                *orphan = Orphan { last_wanted: now, steps_may_begin_until, sign };
-            }
-            let patience = limits.step_grace.max(3 * WANTED_EVERY);
-            if now.duration_since(orphan.last_wanted).is_ok_and(|since| since >= patience) {
-                return Ok(Some(Interrupted::Abandoned));
+                *orphan =
+                    Orphan { last_wanted: now, steps_may_begin_until: now + WANTED_FOR, sign };
             }
             lease = lease.min(orphan.steps_may_begin_until);
         }
         round.saved(lease);
-        Ok(None)
+        Ok(true)
     }
 }

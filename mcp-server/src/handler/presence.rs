@@ -2,16 +2,12 @@
 
 use std::any::Any;
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use mcpbelt_core::Cancelled;
 use tokio::sync::watch;
 
-use super::Request;
-use crate::base::{Services, lock};
-
-/// A reply has to get out before the platform's deadline.
-const REPLY_MARGIN: Duration = Duration::from_secs(1);
+use crate::base::lock;
 
 /// Why a request was dropped before it had its reply.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -72,46 +68,5 @@ impl Presence {
 
     pub(crate) fn take_held<T: Any>(&self) -> Option<T> {
         lock(&self.held).take()?.downcast().ok().map(|held| *held)
-    }
-}
-
-impl Request {
-    /// When the client sent it, if its transport says. All rounds of a legacy request have one time.
-    pub fn began(&self) -> Option<SystemTime> {
-        self.presence.as_ref().map(|it| it.began)
-    }
-
-    /// For a layer that passes it on: a function that says why it was dropped, once it has been.
-    pub fn watch_departure(&self) -> impl Fn() -> Departure + Send + Sync + use<> {
-        let departure = self.departure();
-        move || departure.get()
-    }
-
-    pub(crate) fn departure(&self) -> DepartureCell {
-        self.presence.as_ref().map(|it| it.departure.clone()).unwrap_or_default()
-    }
-
-    pub(crate) fn is_legacy(&self) -> bool {
-        self.presence.as_ref().is_some_and(|it| it.is_legacy)
-    }
-
-    /// How much longer it may wait for long work. `None` for as long as that takes.
-    pub(crate) fn task_wait(&self, services: &Services) -> Option<Duration> {
-        self.left_of(services.task_wait.into_iter().chain(self.meta.task_wait()).min(), services)
-    }
-
-    /// What is left of a `wait` that began with it, within the platform's limit.
-    pub(crate) fn left_of(&self, wait: Option<Duration>, services: &Services) -> Option<Duration> {
-        let runtime = &services.runtime;
-        let waited = |presence: &Arc<Presence>| runtime.now().duration_since(presence.began).ok();
-        let waited = self.presence.as_ref().and_then(waited).unwrap_or_default();
-        let by_setting = wait.map(|wait| wait.saturating_sub(waited));
-        [by_setting, self.time_left(services)].into_iter().flatten().min()
-    }
-
-    /// How much longer the platform lets it wait, if that ends requests.
-    pub(crate) fn time_left(&self, services: &Services) -> Option<Duration> {
-        let left = services.runtime.until(self.delivery.deadline?);
-        Some(left - REPLY_MARGIN.min(left / 4))
     }
 }

@@ -1,5 +1,6 @@
 //! What a handler's endpoint has to know of tasks. The tasks extension stores and runs them.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
@@ -7,7 +8,7 @@ use mcpbelt_core::{JsonObject, Principal, RequestMeta, RpcError, Task};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Context;
+use super::{HandlerEnv, Request};
 use crate::replay::{Journal, Seed};
 
 /// How a tool's calls become tasks.
@@ -17,9 +18,12 @@ pub(crate) struct TaskRules {
     pub(crate) version: u32,
     pub(crate) ttl: Option<Duration>,
     pub(crate) poll_interval: Option<Duration>,
-    /// Stores a call that has yielded, and returns once any replica would find the task.
-    pub(crate) create: for<'c> fn(&'c Context, Yielded) -> BoxFuture<'c, Result<Task, RpcError>>,
+    pub(crate) create: Create,
 }
+
+/// Stores a call that has yielded, and returns once any replica would find the task.
+type Create =
+    for<'r> fn(&'r Arc<HandlerEnv>, &'r Request, Yielded) -> BoxFuture<'r, Result<Task, RpcError>>;
 
 /// A call that has reached `continue_as_task`.
 pub(crate) struct Yielded {

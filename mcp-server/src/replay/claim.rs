@@ -9,12 +9,12 @@
 //! | `wanted` | A value that a waiting copy keeps changing |
 //! | `reply` | What every copy gets |
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::pin::pin;
 use std::time::{Duration, SystemTime};
 
 use futures_util::future::try_join_all;
-use mcpbelt_core::RpcError;
+use mcpbelt_core::{JsonObject, RpcError};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -40,12 +40,39 @@ pub(crate) const WANTED_EVERY: Duration = Duration::from_secs(1);
 /// How soon a write that failed is made again.
 pub(crate) const RETRY_PAUSE: Duration = Duration::from_millis(250);
 
+/// For how long a serverless function makes it again before it replies.
+const RETRIES_BEFORE_REPLY: Duration = Duration::from_secs(5);
+
 #[derive(Serialize, Deserialize)]
 struct Run {
-    /// A digest of the answers. `None` if the handler could not use them, so that others may come.
-    answers: Option<String>,
+    answers: Answers,
     /// Until when it counts as alive. `None` once it has given up.
     lease: Option<SystemTime>,
+}
+
+/// Which answers may come with the state from now on.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Answers {
+    /// Those with this digest.
+    Exactly(String),
+    /// Any that have these digests under these keys. The handler could not use the others.
+    Including(BTreeMap<String, String>),
+}
+
+impl Answers {
+    fn exactly(answers: &JsonObject) -> Self {
+        Self::Exactly(digest([&json!(answers)]))
+    }
+
+    fn allow(&self, answers: &JsonObject) -> bool {
+        match self {
+            Self::Exactly(all) => *all == digest([&json!(answers)]),
+            Self::Including(some) => some
+                .iter()
+                .all(|(key, kept)| answers.get(key).is_some_and(|it| digest([it]) == *kept)),
+        }
+    }
 }
 
 pub(crate) enum Claimed {
@@ -58,7 +85,7 @@ pub(crate) enum Claimed {
 /// The right to go on from a state.
 pub(crate) struct Claim {
     ledger: Ledger,
-    answers: String,
+    answers: JsonObject,
     number: u32,
     lease: SystemTime,
     /// Finished steps that the ledger does not have yet, by their keys there.
@@ -77,7 +104,7 @@ fn last_run(rows: &Rows) -> Result<Option<(u32, Run)>, RpcError> {
 
 impl Claim {
     /// Claims the state for these answers, or waits for the reply of the request that has.
-    pub(crate) async fn take(ledger: Ledger, answers: String) -> Result<Claimed, RpcError> {
+    pub(crate) async fn take(ledger: Ledger, answers: JsonObject) -> Result<Claimed, RpcError> {
         let (lease, unwritten) = (SystemTime::UNIX_EPOCH, BTreeMap::new());
         let mut claim = Self { ledger, answers, number: 0, lease, unwritten };
         if claim.begin_run(1).await? {
@@ -106,13 +133,17 @@ impl Claim {
         loop {
             let mut rows = self.ledger.read().await?;
             let Some((number, run)) = last_run(&rows)? else { return Ok(Waited::Ended(0)) };
-            if run.answers.is_some_and(|theirs| theirs != self.answers) {
+            let has_lapsed = run.lease.is_some_and(|end| end <= runtime.now());
+            let (reply, is_allowed) = (rows.remove(REPLY), run.answers.allow(&self.answers));
+            // A run with no answers will most likely only ask again.
+            let may_reopen =
+                reply.is_none() && run.lease.is_some() && run.answers.allow(&JsonObject::new());
+            if !is_allowed && !may_reopen {
                 return Err(start_over("has already been used, with a different answer"));
             }
-            if let Some(reply) = rows.remove(REPLY) {
+            if let Some(reply) = reply {
                 return Ok(Waited::Replied(reply));
             }
-            let has_lapsed = run.lease.is_some_and(|end| end <= runtime.now());
             if run.lease.is_none() || has_lapsed && had_lapsed {
                 return Ok(Waited::Ended(number));
             }
@@ -136,7 +167,7 @@ impl Claim {
     fn fresh_lease(&self) -> (SystemTime, Run) {
         let Services { runtime, limits, .. } = self.services();
         let lease = runtime.now() + limits.task_lease;
-        (lease, Run { answers: Some(self.answers.clone()), lease: Some(lease) })
+        (lease, Run { answers: Answers::exactly(&self.answers), lease: Some(lease) })
     }
 
     /// Returns whether it was the first to begin the run of this number.
@@ -192,14 +223,18 @@ impl Claim {
         Ok(self.ledger.read().await?.remove(WANTED))
     }
 
-    /// Lets the next copy run at once, from the finished steps, and with other answers unless it
-    /// `keeps_answers`. If this fails, the lease runs out.
-    pub(crate) async fn release(mut self, keeps_answers: bool) {
-        let run = Run { answers: keeps_answers.then(|| self.answers.clone()), lease: None };
-        if self.write_steps().await.is_ok() {
-            let _ = self.ledger.put(&format!("{RUN}{}", self.number), &run).await;
-        }
-        self.ledger.announce();
+    /// Lets the next copy with the same answers run at once, from the finished steps.
+    pub(crate) async fn release(self) {
+        let answers = Answers::exactly(&self.answers);
+        self.end(Ending::Release(Run { answers, lease: None })).await;
+    }
+
+    /// As [`release`](Self::release), and only the answers under the keys `taken` have to stay.
+    pub(crate) async fn reopen(self, taken: &BTreeSet<String>) {
+        let kept = self.answers.iter().filter(|(key, _)| taken.contains(*key));
+        let answers =
+            Answers::Including(kept.map(|(key, it)| (key.clone(), digest([it]))).collect());
+        self.end(Ending::Release(Run { answers, lease: None })).await;
     }
 
     /// The size of the largest reply that can be recorded.
@@ -207,24 +242,50 @@ impl Claim {
         self.ledger.reply_bytes()
     }
 
-    /// The round has had its effect, so its caller gets the reply even if the store is down. It is
-    /// then recorded as soon as that is back.
     pub(crate) async fn record(self, reply: Box<RawValue>) {
-        let ledger = self.ledger;
-        if ledger.put_if_absent(REPLY, &reply).await.is_ok() || !ledger.is_durable() {
-            return ledger.announce();
-        }
-        ledger.services.clone().spawn(async move {
-            let runtime = &ledger.services.runtime;
-            let retries = pin!(async {
-                while ledger.put_if_absent(REPLY, &reply).await.is_err() {
-                    runtime.sleep(RETRY_PAUSE).await;
-                }
-            });
-            runtime.within(ledger.lifetime(), retries).await;
-            ledger.announce();
-        });
+        self.end(Ending::Reply(reply)).await;
     }
+
+    /// The round has had its effects, so its caller gets the reply even if the store is down. How it
+    /// ended is then written as soon as that is back.
+    async fn end(mut self, ending: Ending) {
+        if self.write_ending(&ending).await.is_ok() || !self.ledger.is_durable() {
+            return;
+        }
+        let services = self.ledger.services.clone();
+        let (lifetime, shutdown_waits) = (self.ledger.lifetime(), services.shutdown.hold());
+        let mut retries = Box::pin(async move {
+            while self.write_ending(&ending).await.is_err() {
+                self.services().runtime.sleep(RETRY_PAUSE).await;
+            }
+        });
+        // A function may be frozen once it has replied.
+        let before_reply =
+            if services.platform.is_serverless { RETRIES_BEFORE_REPLY } else { Duration::ZERO };
+        if services.runtime.within(before_reply, &mut retries).await.is_none() {
+            services.runtime.clone().spawn(Box::pin(async move {
+                services.runtime.within(lifetime, retries).await;
+                drop(shutdown_waits);
+            }));
+        }
+    }
+
+    async fn write_ending(&mut self, ending: &Ending) -> Result<(), RpcError> {
+        match ending {
+            Ending::Reply(reply) => _ = self.ledger.put_if_absent(REPLY, reply).await?,
+            Ending::Release(run) => {
+                self.write_steps().await?;
+                self.ledger.put(&format!("{RUN}{}", self.number), run).await?;
+            }
+        }
+        self.ledger.announce();
+        Ok(())
+    }
+}
+
+enum Ending {
+    Reply(Box<RawValue>),
+    Release(Run),
 }
 
 enum Waited {

@@ -124,9 +124,10 @@ impl Journal {
         fresh
     }
 
-    /// The answer to the question with this digest.
-    pub(super) fn answer(&self, digest: &str) -> Option<&Value> {
-        self.get(Kind::Answer, self.get(Kind::Question, digest)?.as_str()?)
+    /// The key on the wire of the question with this digest, and its answer.
+    pub(super) fn answer(&self, digest: &str) -> Option<(String, Value)> {
+        let key = self.get(Kind::Question, digest)?.as_str()?;
+        Some((key.into(), self.get(Kind::Answer, key)?.clone()))
     }
 
     /// Keeps the answers to questions that were asked, ignores the rest, and returns whether any

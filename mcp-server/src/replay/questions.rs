@@ -19,8 +19,10 @@ impl Round {
         let wording = digest([&json!([key, question])]);
         // The same words a second time, as in a loop, are a new question.
         let identity = self.lock().occasion(Kind::Question, &wording);
-        if let Some(answer) = self.lock().journal.answer(&identity) {
-            return Ok(answer.clone());
+        let answered = self.lock().journal.answer(&identity);
+        if let Some((wire_key, answer)) = answered {
+            self.lock().taken_answers.push(wire_key);
+            return Ok(answer);
         }
         if let Some(missing) = client.missing_for(&question) {
             return Err(AskError::Unsupported(Box::new(RpcError::missing_capability(&missing))));

@@ -41,7 +41,9 @@ pub(super) struct RoundState {
     pub(super) steps_running: usize,
     /// What ends the run, whatever the handler would make of it.
     pub(super) fault: Option<RpcError>,
-    /// The handler was given an answer that does not fit its question.
+    /// The keys of the answers that the handler has been given, in their order, but for those that did
+    /// not fit their questions.
+    pub(super) taken_answers: Vec<String>,
     has_invalid_answer: bool,
     pub(super) phase: Phase,
     pub(super) driver: Option<Waker>,
@@ -136,8 +138,15 @@ impl Round {
         self.enter(Phase::Yielding);
     }
 
+    /// The answer that [`ask`](Self::ask) has just returned does not fit its question.
     pub(crate) fn note_invalid_answer(&self) {
-        self.lock().has_invalid_answer = true;
+        let mut round = self.lock();
+        round.taken_answers.pop();
+        round.has_invalid_answer = true;
+    }
+
+    pub(crate) fn taken_answers(&self) -> BTreeSet<String> {
+        self.lock().taken_answers.iter().cloned().collect()
     }
 
     pub(crate) fn has_invalid_answer(&self) -> bool {

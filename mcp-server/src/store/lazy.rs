@@ -26,7 +26,8 @@ pub struct LazyStore {
     needs: Box<dyn Fn() -> StoreNeeds + Send + Sync>,
     open: OnceCell<OpenStore>,
     on_open: Mutex<Vec<OnOpen>>,
-    has_warned: AtomicBool,
+    /// The default one has been tried in vain.
+    cannot_be_made: AtomicBool,
 }
 
 opaque_debug!(LazyStore);
@@ -60,8 +61,8 @@ impl LazyStore {
         hub: Arc<Hub>,
         needs: impl Fn() -> StoreNeeds + Send + Sync + 'static,
     ) -> Self {
-        let (open, on_open, has_warned) = Default::default();
-        Self { services, source, hub, needs: Box::new(needs), open, on_open, has_warned }
+        let (open, on_open, cannot_be_made) = Default::default();
+        Self { services, source, hub, needs: Box::new(needs), open, on_open, cannot_be_made }
     }
 
     /// Opens the store, and makes the default one if there is none yet. The error is fit for a
@@ -132,7 +133,9 @@ impl LazyStore {
     /// Whether a client without the Tasks extension can be given a task. Its next request may reach
     /// any replica, and the default store serves only one host.
     pub(crate) fn can_be_followed(&self) -> bool {
-        self.is_given() || cfg!(feature = "sqlite") && !self.services.platform.looks_deployed()
+        let has_default = cfg!(feature = "sqlite")
+            && (self.is_open() || !self.cannot_be_made.load(Ordering::Relaxed));
+        self.is_given() || has_default && !self.services.platform.looks_deployed()
     }
 
     /// Whether there is a store at all, be it down for now. It makes the default one if it can.
@@ -145,7 +148,7 @@ impl LazyStore {
         }
         let Err(error) = self.try_open(OpenMode::Create).await else { return true };
         let cannot_exist = matches!(error.kind(), StoreErrorKind::Missing | StoreErrorKind::Other);
-        if cannot_exist && !self.has_warned.swap(true, Ordering::Relaxed) {
+        if cannot_exist && !self.cannot_be_made.swap(true, Ordering::Relaxed) {
             tracing::warn!("without a store, no call survives its request: {error}");
         }
         !cannot_exist

@@ -338,3 +338,60 @@ async fn a_process_that_has_had_to_forget_a_state_refuses_it() {
     assert_eq!(send(&server, &answers[19]).await.text(), "Paid.");
     assert_eq!(events.all().len(), 20);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_legacy_request_cannot_bring_a_modern_state() {
+    let cluster = Cluster::default();
+    let [a, _] = replicas(&cluster, || refund(0.0));
+    let answer = asked(&a).await;
+    a.follow(&answer(no())).await.failure();
+    let mut replayed = answer(yes());
+    replayed["params"]["_meta"] = json!({});
+    let replayed = http::Request::post("/mcp").body(replayed.to_string()).unwrap();
+    let replayed = with_header(replayed, "mcp-protocol-version", "2025-11-25");
+    post(&a.server, replayed).await.refused(200, -32600, "has a question");
+    assert_eq!(cluster.history(), "");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_no_stands_though_the_answer_beside_it_was_invalid() {
+    let tool = || {
+        Tool::new("t", "", async |cx: Context| {
+            let (go, also) = tokio::join!(cx.confirm("go", "Go?"), cx.confirm("also", "Also?"));
+            also.and(go).map(|()| "Gone.")
+        })
+    };
+    let [a, _] = replicas(&Cluster::default(), tool);
+    let asked = a.follow(&call(json!({}))).await.result();
+    let answer = |go, also| retry(&call(json!({})), &asked, json!({"go": go, "also": also}));
+    a.follow(&answer(no(), json!(7))).await.refused(200, -32602, "Correct it");
+    a.follow(&answer(yes(), yes())).await.refused(200, -32602, "different answer");
+    assert_eq!(a.follow(&answer(no(), yes())).await.failure(), "The user declined.");
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_outage_of_the_store_repeats_no_finished_step() {
+    let pays_and_yields = || {
+        Tool::new("t", "", async |cx: Context, State(here): State<Here>| {
+            cx.confirm("go", "Go?").await?;
+            cx.step("pay", async || toil(1.0).await.map(|()| here.note("paid"))).await?;
+            cx.continue_as_task().await.map(|()| "Done.")
+        })
+        .may_become_task()
+    };
+    let cases: [(fn() -> Tool, _); 2] = [(pays_and_yields, "a:paid"), (three_steps, "a:0 a:1 a:2")];
+    for (tool, history) in cases {
+        let cluster = Cluster::default();
+        let [a, b] = replicas(&cluster, tool);
+        let answer = asked(&a).await(yes());
+        let outage = async {
+            pass(0.5).await;
+            cluster.store.fail_with(Some(StoreErrorKind::Unavailable));
+            pass(30.1).await;
+            cluster.store.fail_with(None);
+            b.follow(&answer).await
+        };
+        assert_eq!(tokio::join!(a.follow(&answer), outage).1.text(), "Done.");
+        assert_eq!(cluster.history(), history);
+    }
+}

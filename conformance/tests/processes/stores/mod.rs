@@ -156,12 +156,12 @@ fn a_wrong_password_a_missing_database_and_a_newer_one_are_named() {
 #[test]
 fn the_default_store_is_made_by_the_first_task_and_not_before() {
     let (server, address) = Process::listen(SERVER, &[], &[]);
-    let mut count = call(1, "count_steps", json!({"steps": 0, "millis": 0, "file": ""}));
-    assert_eq!(text(&post(&address, &count)), "Counted 0 steps.");
+    let asked =
+        post(&address, &call(1, "count_and_ask", json!({"steps": 0, "millis": 0, "file": ""})));
+    assert_eq!(asked["result"]["resultType"], "input_required");
     assert_eq!(server.home.path().read_dir().unwrap().count(), 0);
-    count["params"]["_meta"]["io.modelcontextprotocol/clientCapabilities"] =
-        json!({"extensions": {"io.modelcontextprotocol/tasks": {}}});
-    assert_eq!(post(&address, &count)["result"]["resultType"], "task");
+    let count = call(1, "count_steps", json!({"steps": 0, "millis": 0, "file": ""}));
+    assert_eq!(text(&post(&address, &count)), "Counted 0 steps.");
     assert_eq!(server.home.path().read_dir().unwrap().count(), 1);
 }
 

@@ -1,6 +1,7 @@
 //! `tools/call` on a server that has tasks. A client without the extension follows the task of its
 //! call, and has two tools in place of `tasks/*`.
 
+use std::fmt::Display;
 use std::sync::Arc;
 
 use mcpbelt_core::{CallToolResult, Content, Outcome, Principal, RpcError, TaskTools, to_object};
@@ -46,10 +47,14 @@ struct Calls {
     call_tool: CallTool,
 }
 
+enum TaskTool {
+    Wait,
+    Cancel,
+}
+
 enum Target {
     Tool(Arc<Tool>),
-    Wait(Box<OwnTask>),
-    Cancel(Box<OwnTask>),
+    Task(TaskTool, Box<OwnTask>),
     /// One of those two, with no task of the caller's. This is its result.
     Mistake(Box<CallToolResult>),
 }
@@ -59,7 +64,7 @@ impl Protected for Target {
     fn access(&self) -> impl IntoIterator<Item = Access<'_>> {
         match self {
             Self::Tool(tool) => Some(Listed::access(&**tool)),
-            Self::Wait(task) | Self::Cancel(task) => task.access().into_iter().next(),
+            Self::Task(_, task) => task.access().into_iter().next(),
             Self::Mistake(_) => None,
         }
     }
@@ -71,7 +76,7 @@ impl Method for Calls {
     async fn find(&self, request: &mut Request) -> Result<Target, RpcError> {
         let name = request.name().filter(|name| self.tasks.tools.get(name).is_none());
         match name.and_then(|name| self.task_tool(name)) {
-            Some(target) => Box::pin(self.find_task(request, target)).await,
+            Some(tool) => Box::pin(self.find_task(request, tool)).await,
             None => self.call_tool.find(request).await.map(Target::Tool),
         }
     }
@@ -88,10 +93,10 @@ impl Method for Calls {
                 Box::pin(self.call_as_task(tool, request)).await
             }
             Target::Tool(tool) => self.call_tool.answer(tool, request).await,
-            Target::Wait(task) => {
+            Target::Task(TaskTool::Wait, task) => {
                 Box::pin(Follow::by_id(&self.tasks, task.record, request, Patience::TaskWait)).await
             }
-            Target::Cancel(task) => Box::pin(self.cancel(*task)).await,
+            Target::Task(TaskTool::Cancel, task) => Box::pin(self.cancel(*task)).await,
             Target::Mistake(result) => Ok(Reply::Tool(result)),
         }
     }
@@ -99,19 +104,18 @@ impl Method for Calls {
 
 impl Calls {
     /// Which of the two tools has this name here, if either does.
-    fn task_tool(&self, name: &str) -> Option<fn(Box<OwnTask>) -> Target> {
+    fn task_tool(&self, name: &str) -> Option<TaskTool> {
         let (Tasks { tools, env, .. }, names) = (&*self.tasks, self.tasks.tool_names());
-        let is_followed = |tool: &Tool| tool.is_followed().then_some(());
-        let target = if name == names.wait { Target::Wait } else { Target::Cancel };
-        let is_listed = || env.store.can_be_followed() && tools.find_map(is_followed).is_some();
-        ((name == names.wait || name == names.cancel) && is_listed()).then_some(target)
+        let tool = match name {
+            _ if name == names.wait => TaskTool::Wait,
+            _ if name == names.cancel => TaskTool::Cancel,
+            _ => return None,
+        };
+        tools.find_map(|tool| tool.is_followed().then_some(()))?;
+        env.store.can_be_followed().then_some(tool)
     }
 
-    async fn find_task(
-        &self,
-        request: &mut Request,
-        target: fn(Box<OwnTask>) -> Target,
-    ) -> Result<Target, RpcError> {
+    async fn find_task(&self, request: &mut Request, tool: TaskTool) -> Result<Target, RpcError> {
         let arguments = request.take_arguments()?;
         let Some(id) = arguments["taskId"].as_str().map(str::trim) else {
             let advice = "Invalid arguments: `taskId` must be the id from a result that said it was \
@@ -119,7 +123,7 @@ impl Calls {
             return Ok(Target::Mistake(CallToolResult::error(advice).into()));
         };
         Ok(match self.tasks.find(id, request.principal()).await? {
-            Some(task) => target(task.into()),
+            Some(task) => Target::Task(tool, task.into()),
             None => Target::Mistake(TaskTools::not_found(id).into()),
         })
     }
@@ -164,18 +168,20 @@ impl Calls {
 
     /// A client of 2025-11-25 that asks for a task must get one, even if the function never yields.
     async fn call_as_task(&self, tool: Arc<Tool>, request: Request) -> Result<Reply, RpcError> {
-        let (rules, caller) = (tool.endpoint.task, request.without_params());
-        match (self.call_tool.answer(tool.clone(), request).await?, rules) {
-            (Reply::Tool(result), Some(rules)) => {
-                let result = to_object(Outcome::Complete(result));
-                let result = result.map_err(|error| RpcError::internal(error.to_string()))?;
-                let tool = (tool.key().to_owned(), rules);
-                Ok(Reply::Task(
-                    create_completed(&self.tasks.env, tool, &caller, result).await?.into(),
-                ))
-            }
-            (reply, _) => Ok(reply),
-        }
+        let (env, caller) = (&self.tasks.env, request.without_params());
+        // The function must not have its effect where its result could not be kept.
+        env.store.open().await?;
+        let (result, rules) =
+            match (self.call_tool.answer(tool.clone(), request).await?, tool.endpoint.task) {
+                (Reply::Tool(result), Some(rules)) => (result, rules),
+                (reply, _) => return Ok(reply),
+            };
+        let lost = |why: &dyn Display| {
+            RpcError::internal(format!("The tool has run, but its result could not be kept. {why}"))
+        };
+        let result = to_object(Outcome::Complete(result)).map_err(|error| lost(&error))?;
+        let task = create_completed(env, (tool.key().into(), rules), &caller, result).await;
+        Ok(Reply::Task(task.map_err(|error| lost(&error.message))?.into()))
     }
 
     async fn cancel(&self, task: OwnTask) -> Result<Reply, RpcError> {

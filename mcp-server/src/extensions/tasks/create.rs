@@ -1,18 +1,19 @@
 //! Turning a request that has yielded into a task.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use mcpbelt_core::{JsonObject, Principal, RpcError, Task, TaskStatus};
 use serde_json::json;
 
-use super::attendance::{Attendance, Attended};
+use super::attendance::{Arrival, Attendance, Attended};
 use super::change::change;
 use super::format::{Detail, Writer};
 use super::id::{new_fingerprint, new_id};
 use super::pickup::pick_up;
 use super::view::view;
 use crate::base::{NEEDS_A_STORE, digest};
-use crate::handler::{Context, HandlerEnv, Request, StoredCall, TaskRules, Yielded};
+use crate::handler::{HandlerEnv, Request, StoredCall, TaskRules, Yielded};
 use crate::store::{Created, NewTask, Row, TaskRecord, Update};
 
 /// The `task_version` of a call that is stored with its result, so that no worker runs it again.
@@ -20,8 +21,11 @@ const ALREADY_RUN: u32 = u32::MAX;
 
 /// Stores the call with its journal, unless it has a task already. It returns only once any replica
 /// would find that.
-pub(super) async fn create(cx: &Context, yielded: Yielded) -> Result<Task, RpcError> {
-    let (env, request) = (&cx.0.env, &cx.0.request);
+pub(super) async fn create(
+    env: &Arc<HandlerEnv>,
+    request: &Request,
+    yielded: Yielded,
+) -> Result<Task, RpcError> {
     let HandlerEnv { services, store, .. } = &**env;
     if store.is_lacking() {
         return Err(RpcError::internal(format!("No task was made: {NEEDS_A_STORE}.")));
@@ -45,11 +49,15 @@ pub(super) async fn create(cx: &Context, yielded: Yielded) -> Result<Task, RpcEr
     let attended = Attended::new(env, open, &id);
     let owner = request.principal().map(Principal::owner);
     if let Some(record) = pick_up(&attended, &yielded.tool, owner.as_deref()).await? {
-        follower.hold(Attendance::join(Attended::new(env, open, &record.id), request));
+        follower.hold(Attendance::new(
+            Attended::new(env, open, &record.id),
+            Arrival::Again,
+            request,
+        ));
         return Ok(view(services, &record, interval)?);
     }
     let ttl = yielded.rules.ttl.unwrap_or(services.limits.task_ttl);
-    follower.hold(Attendance::begin(attended.clone(), request));
+    follower.hold(Attendance::new(attended.clone(), Arrival::Making, request));
     // Together, so that a store that commits in groups syncs once. Without its mark a task is only
     // not picked up.
     let (_, record) = tokio::join!(attended.mark(ttl), start(env, id, yielded));
@@ -116,6 +124,8 @@ async fn insert(
     let (limits, open) = (&services.limits, store.open().await?);
     rows.push(Writer::new(services, id).call(call));
     limits.check_journal(rows.iter().map(|row| row.value.len()).sum())?;
+    // One that has run already will not stay among the unfinished.
+    let quota = |limit| if call.version == ALREADY_RUN { usize::MAX } else { limit };
     let task = NewTask {
         id: id.into(),
         deployment: open.deployment.clone(),
@@ -123,8 +133,8 @@ async fn insert(
         owner: call.principal.as_ref().map(Principal::owner),
         ttl: rules.ttl.unwrap_or(limits.task_ttl),
         rows,
-        deployment_quota: limits.unfinished_tasks,
-        owner_quota: limits.tasks_per_caller,
+        deployment_quota: quota(limits.unfinished_tasks),
+        owner_quota: quota(limits.tasks_per_caller),
     };
     let (whose, name, limit) = match store.call(open.store.create_task(&task)).await? {
         Created::Task(record) => return Ok(*record),

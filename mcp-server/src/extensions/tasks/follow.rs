@@ -10,9 +10,10 @@ use mcpbelt_core::{
     CallToolResult, InputRequest, InputRequired, JsonObject, Notification, Progress, RpcError,
     TaskStatus, TaskTools, from_object,
 };
+use serde_json::Value;
 use tokio::sync::oneshot;
 
-use super::attendance::{Attendance, Attended, Parting};
+use super::attendance::{Arrival, Attendance, Attended, Parting};
 use super::change::{change, is_paused, unpause};
 use super::format::{Detail, Reader};
 use super::lease::{Handover, LeaseGuard};
@@ -31,6 +32,9 @@ const REREAD: Duration = Duration::from_secs(2);
 
 /// A replica that is stopping hears no announcements.
 const REREAD_WHILE_STOPPING: Duration = Duration::from_millis(100);
+
+/// However late it is, a legacy request follows this long, and a read of the task may take as long.
+const LEAST_WAIT: Duration = Duration::from_secs(1);
 
 /// How long a request follows.
 #[derive(Clone, Copy, PartialEq)]
@@ -99,9 +103,10 @@ impl<'t> Follow<'t> {
             presence.task.send_if_modified(|task| task.replace(id.into()).is_none());
             presence.take_held()
         });
-        let join = if purpose.is_some() { Attendance::join } else { Attendance::join_by_id };
-        let attendance = (patience == Patience::TaskWait)
-            .then(|| held.unwrap_or_else(|| join(attended.clone(), &request)));
+        let arrival = if purpose.is_some() { Arrival::Again } else { Arrival::ById };
+        let attend =
+            || held.unwrap_or_else(|| Attendance::new(attended.clone(), arrival, &request));
+        let attendance = (patience == Patience::TaskWait).then(attend);
         let (report, own_run) = Default::default();
         Ok(Self { tasks, request, attended, attendance, patience, purpose, report, own_run })
     }
@@ -114,6 +119,10 @@ impl<'t> Follow<'t> {
     async fn answer_and_run(mut self, task: TaskRecord) -> Result<Reply, RpcError> {
         let (env, services) = (&self.tasks.env, self.services());
         let responses: JsonObject = self.request.take("inputResponses")?.unwrap_or_default();
+        // What an anonymous caller has told the task must not reach a stranger who makes the same call.
+        if self.is_anonymous() && !responses.values().all(is_bare_choice) {
+            self.attended.unmark().await?;
+        }
         let accept = |task: &TaskRecord| answers::accept(services, task, &responses);
         let task = change(env, task, accept).await?;
         let is_open = |key| match Reader::new(services, &task.id).detail(&task) {
@@ -127,26 +136,44 @@ impl<'t> Follow<'t> {
         self.run().await
     }
 
+    /// `None` for ever.
+    fn wait(&self) -> Option<Duration> {
+        let services = self.services();
+        // A person's answer may have taken all the wait, and what follows it may be quick.
+        let least =
+            self.request.whole_wait(services).map_or(Duration::ZERO, |wait| wait.min(LEAST_WAIT));
+        let by_setting =
+            self.request.task_wait(services).filter(|_| self.patience == Patience::TaskWait);
+        let by_setting =
+            by_setting.map(|wait| if self.request.is_legacy() { wait.max(least) } else { wait });
+        // As in a drain, the step in flight has the last quarter.
+        let by_platform = self.request.time_left(services);
+        let by_platform =
+            by_platform.map(|left| if self.tasks.works_in_requests { left / 4 * 3 } else { left });
+        [by_setting, by_platform].into_iter().flatten().min()
+    }
+
     async fn run(mut self) -> Result<Reply, RpcError> {
         let (services, store) = (self.services(), &self.tasks.env.store);
         let Services { runtime, shutdown, limits, .. } = services;
         let registration = store.hub.join([Change::Task(self.attended.id.clone())]);
-        let wait = match self.patience {
-            Patience::TaskWait => self.request.task_wait(services),
-            Patience::Endless => self.request.time_left(services),
-        };
-        let mut end = wait.and_then(|wait| runtime.now().checked_add(wait));
+        let mut end = self.wait().and_then(|wait| runtime.now().checked_add(wait));
         let mut is_stopping = false;
         loop {
             let mut pause = if is_stopping { REREAD_WHILE_STOPPING } else { REREAD };
             // The task goes on while the store is down, and its client has to learn its id.
-            match store.try_call(self.attended.store.get_task(&self.attended.id)).await {
-                Ok(None) => return Ok(TaskTools::not_found(&self.attended.id).into()),
-                Ok(Some(task)) if task.status != TaskStatus::Working => {
+            let left = end.map_or(Duration::MAX, |end| runtime.until(end).max(LEAST_WAIT));
+            let read = runtime.within(
+                left.min(limits.store_timeout),
+                self.attended.store.get_task(&self.attended.id),
+            );
+            match read.await {
+                Some(Ok(None)) => return Ok(TaskTools::not_found(&self.attended.id).into()),
+                Some(Ok(Some(task))) if task.status != TaskStatus::Working => {
                     return self.reply(task).await;
                 }
-                Ok(Some(task)) => pause = pause.min(self.keep_up(task, end).await),
-                Err(error) => tracing::debug!("a request waits for the store: {error}"),
+                Some(Ok(Some(task))) => pause = pause.min(self.keep_up(task, end).await),
+                Some(Err(_)) | None => tracing::debug!("a request waits for the store"),
             }
             if end.is_some_and(|end| end <= runtime.now()) {
                 // The process may be frozen once the reply is out.
@@ -264,7 +291,7 @@ impl<'t> Follow<'t> {
             // Its client's request is still there while it is asked.
             Some(presence) => self.attendance.take().into_iter().for_each(|it| presence.hold(it)),
             None if self.is_anonymous() => self.part(Parting::Answering).await,
-            None => self.part(Parting::Unattended).await,
+            None => self.part(Parting::Asked).await,
         }
         Ok(Reply::InputRequired(Box::new(asked)))
     }
@@ -295,4 +322,9 @@ impl<'t> Follow<'t> {
             attendance.part(parting).await;
         }
     }
+}
+
+/// Whether the answer is a yes or a no, and says nothing else.
+fn is_bare_choice(answer: &Value) -> bool {
+    answer["action"].is_string() && answer["content"].as_object().is_none_or(JsonObject::is_empty)
 }

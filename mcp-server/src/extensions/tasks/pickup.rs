@@ -10,8 +10,8 @@ use std::time::SystemTime;
 use mcpbelt_core::{RpcError, TaskStatus};
 use serde_json::json;
 
-use super::attendance::{Attended, Follower, follower_lease, heartbeat};
-use crate::base::digest;
+use super::attendance::{Attended, Follower, follower_lease, heartbeat, is_stale};
+use crate::base::{Services, digest};
 use crate::handler::HandlerEnv;
 use crate::store::changes::Change;
 use crate::store::{Put, Row, TaskRecord};
@@ -22,6 +22,31 @@ struct Marked {
     follower: Option<Follower>,
 }
 
+/// What a call makes of a task that may be its own.
+enum Verdict {
+    /// Another request lives, and has it.
+    Followed,
+    InDoubt,
+    Unattended,
+}
+
+impl Marked {
+    /// `before` is its follower as the call has last seen that, and `is_proof` whether a sign of life
+    /// since then counts.
+    fn judge(&self, before: Option<&Follower>, is_proof: bool, services: &Services) -> Verdict {
+        let has_changed = self.follower.as_ref() != before;
+        let is_young = services.runtime.now() < self.made + follower_lease(&services.limits);
+        match self.follower {
+            Some(Follower::Answering) => Verdict::Followed,
+            Some(Follower::Asked(_)) if has_changed => Verdict::Followed,
+            Some(Follower::Here(_)) if has_changed && is_proof => Verdict::Followed,
+            Some(Follower::Here(_)) => Verdict::InDoubt,
+            None if is_young => Verdict::InDoubt,
+            None | Some(Follower::Asked(_) | Follower::Left(_)) => Verdict::Unattended,
+        }
+    }
+}
+
 /// `new` is the place of the task that the call would make otherwise.
 pub(super) async fn pick_up(
     new: &Attended,
@@ -29,27 +54,24 @@ pub(super) async fn pick_up(
     owner: Option<&str>,
 ) -> Result<Option<TaskRecord>, RpcError> {
     let HandlerEnv { services, store, .. } = &*new.env;
-    let (limits, runtime) = (&services.limits, &services.runtime);
+    let Services { limits, runtime, .. } = &**services;
     let Some(namespace) = &new.namespace else { return Ok(None) };
+    let registration = store.hub.join_in_background([Change::Note(namespace.clone())]);
     let mut latest = read(new, namespace).await?;
-    // What each follower that is in doubt last showed. Tasks that are made from now on are not in doubt.
+    // Tasks that are made from now on are never in doubt.
     let mut in_doubt =
-        BTreeMap::from_iter(latest.iter().map(|(id, it)| (id.clone(), it.follower.clone())));
+        Vec::from_iter(latest.iter().map(|(id, it)| (id.clone(), it.follower.clone())));
     // A retry can overtake the news that its first try is over, so an early sign of life is no proof.
-    let signs_count_from = runtime.now() + heartbeat(limits) / 4;
-    let (mut do_signs_count, mut registration) = (false, None);
+    let (proof_from, mut is_proof) = (runtime.now() + heartbeat(limits) / 4, false);
     loop {
         for (id, before) in std::mem::take(&mut in_doubt) {
-            let Some(Marked { made, follower }) = latest.remove(&id) else { continue };
-            let is_young = runtime.now() < made + follower_lease(limits);
-            match &follower {
-                Some(Follower::Answering) => {}
-                Some(Follower::Here(_)) if do_signs_count && follower != before => {}
-                Some(Follower::Here(_)) => _ = in_doubt.insert(id, follower),
-                None if is_young => _ = in_doubt.insert(id, follower),
-                None | Some(Follower::Left(_)) => {
+            let Some(marked) = latest.remove(&id) else { continue };
+            match marked.judge(before.as_ref(), is_proof, services) {
+                Verdict::Followed => {}
+                Verdict::InDoubt => in_doubt.push((id, marked.follower)),
+                Verdict::Unattended => {
                     let attended = Attended { id, ..new.clone() };
-                    if let Some(task) = take(&attended, follower, tool, owner).await? {
+                    if let Some(task) = take(&attended, marked.follower, tool, owner).await? {
                         return Ok(Some(task));
                     }
                 }
@@ -58,9 +80,7 @@ pub(super) async fn pick_up(
         if in_doubt.is_empty() {
             return Ok(None);
         }
-        do_signs_count = signs_count_from <= runtime.now();
-        let registration = registration
-            .get_or_insert_with(|| store.hub.join_in_background([Change::Note(namespace.clone())]));
+        is_proof = proof_from <= runtime.now();
         runtime.within(heartbeat(limits) / 10, pin!(registration.changes())).await;
         latest = read(new, namespace).await?;
     }
@@ -86,11 +106,8 @@ async fn take(
     owner: Option<&str>,
 ) -> Result<Option<TaskRecord>, RpcError> {
     let HandlerEnv { services, store, .. } = &*attended.env;
-    let is_of_use = |task: &TaskRecord| {
-        let idle = services.runtime.now().duration_since(task.updated).unwrap_or_default();
-        let is_stale = task.due.is_none() && idle > services.limits.retry_window;
-        task.status != TaskStatus::Cancelled && !is_stale
-    };
+    let is_of_use =
+        |task: &TaskRecord| task.status != TaskStatus::Cancelled && !is_stale(task, services);
     let found = store.call(attended.store.get_task(&attended.id)).await?;
     let Some(task) = found.filter(is_of_use) else { return attended.unmark().await.map(|()| None) };
     let is_same_call = task.tool == tool && task.owner.as_deref() == owner;

@@ -107,7 +107,7 @@ impl Tool {
             version: 0,
             ttl: None,
             poll_interval: None,
-            create: |cx, yielded| Box::pin(create(cx, yielded)),
+            create: |env, request, yielded| Box::pin(create(env, request, yielded)),
         }));
         self
     }

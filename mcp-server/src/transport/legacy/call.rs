@@ -9,9 +9,10 @@ use mcpbelt_core::{
 };
 use serde_json::json;
 
+use super::tasks::RELATED_TASK;
 use super::{Session, shape};
 use crate::dispatch::require_offered;
-use crate::handler::{Outbox, Output, Presence, Reply, Request};
+use crate::handler::{Departure, Outbox, Output, Presence, Reply, Request};
 use crate::transport::exchange::Exchange;
 
 const LEVEL: &str = "log level";
@@ -44,18 +45,32 @@ impl Session {
         outbox: Option<&Outbox>,
     ) -> Option<Output> {
         let (id, kind) = (request.id.clone(), shape::Kind::of(&request.method));
-        let presence = request.presence.clone();
+        let blocks = request.method == TASK_RESULT;
+        let caller = request.presence.is_some().then(|| Box::new(request.without_params()));
         let cancelled = async {
             let why = Box::pin(self.cancelled(&id)).await;
-            presence.iter().for_each(|presence| presence.departure.set(why));
+            caller.iter().for_each(|caller| caller.departure().set(why));
+            why
         };
-        let reply = tokio::select! {
+        let answered = tokio::select! {
             biased;
-            reply = self.route(request, outbox) => reply.unwrap_or_else(Reply::from),
-            () = cancelled => return None,
+            reply = self.route(request, outbox) => Ok(reply.unwrap_or_else(Reply::from)),
+            why = cancelled => Err(why),
         };
-        // These have a status of their own, in every revision.
-        if matches!(&reply, Reply::Error(error) if error.decision().is_some()) {
+        let reply = match (answered, caller) {
+            (Ok(reply), _) => reply,
+            // Dropping the request cancels its task too, but a function may be frozen before that.
+            (Err(Departure::Cancelled), Some(caller))
+                if !blocks && self.services().platform.is_serverless =>
+            {
+                let _ = Box::pin(self.cancel_task(&caller, &caller.followed_task()?)).await;
+                return None;
+            }
+            (Err(_), _) => return None,
+        };
+        // The first have a status of their own, in every revision. A stream has to know the second.
+        if matches!(&reply, Reply::Error(it) if it.decision().is_some() || blocks && it.is_retryable())
+        {
             return Some(Output::Reply(id, reply));
         }
         let mut response = Vec::new();
@@ -125,16 +140,25 @@ impl Session {
         mut request: Request,
         outbox: Option<&Outbox>,
     ) -> Result<Reply, RpcError> {
-        let mut sent = Sent::default();
+        // These rounds are not claimed, so a state that a modern client was given must not come by here.
+        request.params.remove("requestState");
+        request.params.remove("inputResponses");
+        let (mut sent, mut rounds) = (Sent::default(), 0);
         let limit = self.services().limits.rounds;
-        for round in 0..=limit {
+        loop {
             let params = request.presence.is_some().then(|| request.params.clone());
             let next = params.map(|params| request.with(&request.method, params));
             let (asked, mut next) = match (self.round(request, outbox, &mut sent).await, next) {
-                (Reply::InputRequired(_), _) if round == limit => break,
                 (Reply::InputRequired(asked), Some(next)) => (*asked, next),
                 (reply, _) => return Ok(reply),
             };
+            // A task's questions are bounded by its journal.
+            rounds += u32::from(next.followed_task().is_none());
+            if rounds > limit {
+                return Err(RpcError::internal(format!(
+                    "The call has asked in {limit} rounds, the server's limit `rounds`."
+                )));
+            }
             let mut answers = JsonObject::new();
             for (key, question) in asked.input_requests.unwrap_or_default() {
                 if let Some(answer) = Box::pin(self.ask(&next, &key, question, outbox)).await? {
@@ -151,17 +175,22 @@ impl Session {
                 .extend(asked.request_state.map(|state| ("requestState".into(), state.into())));
             request = next;
         }
-        Err(RpcError::internal(format!(
-            "The call has asked in {limit} rounds, the server's limit `rounds`."
-        )))
     }
 
     async fn round(&self, request: Request, outbox: Option<&Outbox>, sent: &mut Sent) -> Reply {
+        let related =
+            request.params.get("taskId").filter(|_| request.method == TASK_RESULT).cloned();
         let mut exchange = Exchange::new(&self.edge.backend, request, outbox.is_some());
         loop {
             match (exchange.next().await, outbox) {
                 (Some(Output::Reply(_, reply)), _) => return reply,
-                (Some(Output::Notification(notification)), Some(outbox)) => {
+                (Some(Output::Notification(mut notification)), Some(outbox)) => {
+                    if let (Notification::Progress(report), Some(task)) =
+                        (&mut *notification, &related)
+                    {
+                        let meta = report.meta.get_or_insert_default();
+                        meta.extra.insert(RELATED_TASK.into(), json!({ "taskId": task }));
+                    }
                     if Box::pin(self.is_wanted(&notification, sent)).await {
                         outbox.send(Output::Notification(notification)).await;
                     }

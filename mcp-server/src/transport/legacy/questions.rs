@@ -54,7 +54,7 @@ impl Session {
         outbox: Option<&Outbox>,
     ) -> Result<Option<JsonObject>, RpcError> {
         let fresh = self.services().runtime.random_id();
-        let Some(task) = call.presence.as_ref().and_then(|it| it.task.borrow().clone()) else {
+        let Some(task) = call.followed_task() else {
             return self.send_question(self.shape_question(asked, fresh)?, outbox).await.map(Some);
         };
         let note = digest([&json!([task, key])]);
@@ -125,14 +125,16 @@ impl Session {
         })?;
         let stopping = "The server is stopping, and its question was not answered yet. Call again.";
         let answer = answer.ok_or_else(|| RpcError::unavailable(stopping))?;
-        withdraw.1 = None;
-        match Message::parse(answer.as_bytes()) {
-            Ok(Message::Response(Response { result, .. })) => result.map_err(|error| {
-                let error = excerpt(&error.to_string(), 300).into_owned();
-                RpcError::internal(format!("The client gave no answer to `{method}`: {error}"))
-            }),
-            _ => Err(RpcError::internal("The client's answer cannot be read.")),
-        }
+        let Ok(Message::Response(Response { id, result })) = Message::parse(answer.as_bytes())
+        else {
+            return Err(RpcError::internal("The client's answer cannot be read."));
+        };
+        // An answer under an earlier id leaves this one open.
+        withdraw.1.take_if(|asked| Some(&*asked) == id.as_ref());
+        result.map_err(|error| {
+            let error = excerpt(&error.to_string(), 300).into_owned();
+            RpcError::internal(format!("The client gave no answer to `{method}`: {error}"))
+        })
     }
 
     /// Takes an answer to the replica that waits for it. Only the first counts.

@@ -9,8 +9,8 @@ use mcpbelt_core::internal::legacy::{FOLLOW_TASK, TASK_RESULT};
 
 use super::cursor::Cursor;
 use super::stream::{Events, HangUp, Missed, SIGN_OF_LIFE, missed, resumed};
-use super::{Session, tasks};
-use crate::handler::{Outbox, Output, Request, write_error};
+use super::{Session, running, tasks};
+use crate::handler::{Departure, Outbox, Output, Request, write_error};
 
 /// How often the notes are read although nobody has said that they changed.
 const POLL: Duration = Duration::from_secs(1);
@@ -51,6 +51,16 @@ impl Session {
             }
         };
         request.id = events.cursor.request.clone();
+        // The client may have given the call up while no replica was listening.
+        for why in [Departure::Cancelled, Departure::GaveUp] {
+            if self.read(&running(&request.id, why)).await.is_ok_and(|notes| !notes.is_empty()) {
+                if why == Departure::Cancelled && !events.cursor.blocks {
+                    self.modernize(&mut request);
+                    let _ = self.cancel_task(&request, &task).await;
+                }
+                return events.end(None);
+            }
+        }
         request.method = if events.cursor.blocks { TASK_RESULT } else { FOLLOW_TASK }.into();
         (request.params, request.meta.progress_token) =
             (tasks::about(&task), events.cursor.token.clone());

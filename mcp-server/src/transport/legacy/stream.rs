@@ -17,9 +17,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio::sync::oneshot;
 
-use super::Session;
 use super::cursor::{Cursor, last_event_id};
-use crate::handler::{Departure, Outbox, Output, Presence, Request};
+use super::{Session, running};
+use crate::handler::{Departure, Outbox, Output, Presence, Reply, Request};
 use crate::transport::exchange::Exchange;
 
 /// A task that is quicker than this is answered in plain JSON.
@@ -98,6 +98,12 @@ impl Events<'_> {
         let is_understood = reply.is_some() || self.session.params.revision.has_priming_events();
         if !self.is_resumable || !is_understood {
             return reply;
+        }
+        // `tasks/result` has to block until its task ends, which it can do on another connection.
+        let is_passing =
+            matches!(&reply, Some(Output::Reply(_, Reply::Error(it))) if it.is_retryable());
+        if self.cursor.blocks && is_passing {
+            return None;
         }
         Some(Output::Event(last_event_id(&*self.session.services().runtime), reply.map(Box::new)))
     }
@@ -213,7 +219,7 @@ impl Stream<'_> {
     }
 
     async fn forward(&mut self, mut message: Option<Output>) {
-        let task = self.presence().and_then(|presence| presence.task.borrow().clone());
+        let task = self.caller.as_ref().and_then(|caller| caller.followed_task());
         self.events.cursor.task = task.or(self.events.cursor.task.take());
         match &message {
             Some(Output::Notification(it)) => {
@@ -282,23 +288,24 @@ impl Stream<'_> {
         let Some(mut caller) = self.caller.take() else { return };
         caller.departure().set(Departure::Disconnected);
         caller.presence = None;
+        let may_be_cancelled = !self.events.cursor.blocks && session.params.id.is_some();
         let unattended = async {
             self.call.stop();
             if self.events.cursor.task.is_none() {
                 self.leave("end", Missed::Task(task.clone())).await;
             }
-            if !self.events.cursor.blocks && session.params.id.is_some() {
+            if may_be_cancelled {
                 services.runtime.sleep(services.limits.unattended_grace).await;
             }
         };
-        let departure = tokio::select! {
+        // A time-out is left for a replica that the stream has moved to.
+        let cancellation = running(&caller.id, Departure::Cancelled);
+        tokio::select! {
             biased;
-            departure = session.cancelled(&caller.id) => departure,
+            () = session.ended(&cancellation, ""), if may_be_cancelled => {}
             _ = services.shutdown.unless_begun(unattended) => return,
-        };
-        if departure == Departure::Cancelled && !self.events.cursor.blocks {
-            let _ = session.cancel_task(&caller, &task).await;
         }
+        let _ = session.cancel_task(&caller, &task).await;
     }
 
     /// A failure is in the log, and a client that comes back is told that its call was lost.

@@ -108,7 +108,11 @@ async fn an_answer_to_a_question_on_the_broken_stream_still_counts() {
         if answers_before_resuming {
             stream = Some(resume(&session, &b, &id).await);
         }
-        assert_eq!(heard(&mut stream.unwrap()).await["result"]["content"][0]["text"], "Gone.");
+        let mut stream = stream.unwrap();
+        if !answers_before_resuming {
+            assert_eq!(heard(&mut stream).await["method"], "notifications/cancelled");
+        }
+        assert_eq!(heard(&mut stream).await["result"]["content"][0]["text"], "Gone.");
     }
 }
 
@@ -173,4 +177,37 @@ async fn a_call_that_died_with_its_replica_or_is_another_sessions_is_said_to_be_
     let reply = heard(&mut resume(&session, &b, &id).await).await;
     says(&reply, "may have done part or all");
     assert_eq!(reply["id"], 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_cancellation_that_comes_while_the_stream_is_broken_counts() {
+    let cluster = Cluster::default();
+    let [a, b] = two(&cluster, || counter(HOUR));
+    let session = Session::begin(&a.server, NEWEST).await;
+    let mut stream = session.open(&a.server, &plain_call()).await;
+    let (id, _) = next_event(&mut stream).await.unwrap();
+    a.freeze();
+    std::mem::forget(stream);
+    session.cancel(&b.server, "The user said stop").await;
+    assert_eq!(heard(&mut resume(&session, &b, &id.unwrap()).await).await, Value::Null);
+    assert_eq!(cluster.store.tasks()[0].status, mcpbelt_server::protocol::TaskStatus::Cancelled);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_request_for_a_tasks_result_outlasts_a_replica_that_stops() {
+    let cluster = Cluster::default();
+    let [a, b] = two(&cluster, || counter(10 * SECOND));
+    let session = Session::begin(&a.server, NEWEST).await;
+    let created =
+        session.ask(&a.server, "tools/call", json!({"name": "t", "task": {}})).await.result();
+    let result = message(2, "tasks/result", json!({"taskId": created["task"]["taskId"]}));
+    let mut stream = session.open(&a.server, &result).await;
+    let (id, _) = next_event(&mut stream).await.unwrap();
+    a.server.shutdown();
+    assert_eq!(heard(&mut stream).await, Value::Null);
+    let reply = heard(&mut resume(&session, &b, &id.unwrap()).await).await;
+    assert_eq!(
+        (&reply["id"], &reply["result"]["content"][0]["text"]),
+        (&json!(2), &json!("Counted."))
+    );
 }

@@ -283,3 +283,12 @@ async fn a_server_that_stops_says_not_finished() {
     assert_eq!(b.follow(&about_task("wait_for_task", &id)).await.text(), "Counted.");
     assert_eq!(cluster.history(), "a:0 b:1 b:2 b:3");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_store_that_hangs_does_not_keep_the_id_from_the_client() {
+    let cluster = Cluster::default();
+    let (a, start) = (cluster.replica("a", counter(HOUR)), Instant::now());
+    cluster.store.spy().read_delay = HOUR;
+    unfinished(&a.follow(&call(json!({}))).await.result());
+    assert!(start.elapsed() <= 47 * SECOND, "{:?}", start.elapsed());
+}

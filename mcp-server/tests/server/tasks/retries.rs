@@ -1,6 +1,7 @@
 //! The same call picks up a task that has lost its request, and no other.
 
 use futures_util::future::join_all;
+use mcpbelt_server::protocol::TaskStatus;
 use mcpbelt_server::{Context, State, Tool, ToolError};
 use serde_json::json;
 
@@ -174,4 +175,55 @@ async fn an_old_result_that_nobody_fetched_is_not_given_for_a_new_call() {
     pass(31.0 * 60.0).await;
     assert_eq!(a.follow(&call(json!({}))).await.text(), "Counted.");
     assert_eq!(steps_and_tasks(&cluster), (8, 2));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_paused_task_that_nobody_comes_back_for_is_cancelled() {
+    let cluster = Cluster::default();
+    let [a, _] = pair(&cluster, 100);
+    a.hang_up_after(1.0, &call(json!({}))).await;
+    pass(45.0 * 60.0).await;
+    assert_eq!(
+        (cluster.store.tasks()[0].status, cluster.events.all().len()),
+        (TaskStatus::Cancelled, 1)
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_beside_one_that_then_asks_is_a_task_of_its_own_and_a_later_one_is_a_retry() {
+    let tool = Tool::new("t", "", async |cx: Context| {
+        cx.continue_as_task().await?;
+        cx.step("look", || toil(0.5)).await?;
+        Ok::<_, ToolError>(cx.confirm("go", "Go?").await?)
+    });
+    let cluster = Cluster::default();
+    let (ada, call) = (cluster.replica("a", tool).signed_in("ada"), call(json!({})));
+    let beside = async {
+        pass(0.05).await;
+        ada.follow(&call).await
+    };
+    tokio::join!(ada.follow(&call), beside);
+    assert_eq!(cluster.store.tasks().len(), 2);
+    assert_eq!(ada.follow(&call).await.result()["resultType"], "input_required");
+    assert_eq!(cluster.store.tasks().len(), 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn what_an_anonymous_caller_has_filled_in_reaches_no_stranger() {
+    #[derive(serde::Deserialize, schemars::JsonSchema)]
+    struct Address {
+        street: String,
+    }
+    let tool = Tool::new("t", "", async |cx: Context| {
+        cx.continue_as_task().await?;
+        let Address { street } = cx.form("where", "Where to?").await?;
+        cx.sleep("nap", 5 * SECOND).await.map(|()| street)
+    });
+    let (a, call) = (Cluster::default().replica("a", tool), call(json!({})));
+    let filled_in =
+        json!({"where": {"action": "accept", "content": {"street": "1 Example Street"}}});
+    let answer = retry(&call, &a.follow(&call).await.result(), filled_in);
+    a.hang_up_after(1.0, &answer).await;
+    assert_eq!(a.follow(&call).await.result()["resultType"], "input_required");
+    assert_eq!(a.follow(&answer).await.text(), "1 Example Street");
 }
