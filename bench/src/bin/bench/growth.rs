@@ -41,7 +41,7 @@ pub fn run(seconds: u64, runs: u64) -> Result<()> {
     let [asks, answers, adds] =
         medians(runs, [&(&shop_server, &ask), &(&shop_server, &answer), &(&plain, &add)], cpu)?;
     row("A round that asks, beside `add`, CPU µs", [asks, adds]);
-    row("The round that answers, beside `add`, CPU µs", [answers, adds]);
+    row("A copy of the round that answers, beside `add`, CPU µs", [answers, adds]);
 
     let [many, few] = [5000, 500].map(|count| scratch.path().join(count.to_string()));
     std::fs::write(&many, workload::more_tools(5000).to_string())?;

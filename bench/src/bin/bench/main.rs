@@ -6,6 +6,7 @@
 mod calls;
 mod earlier;
 mod eras;
+mod following;
 mod footprint;
 mod gateway;
 mod growth;
@@ -51,6 +52,8 @@ enum Other {
     },
     /// Measure a legacy call beside a modern one, and the command beside curl
     Eras,
+    /// Measure short work that becomes a task, and the writes of a confirmed call
+    Following,
     /// Measure the crates, build time and size of a small server
     Footprint,
     /// Measure a realistic schema, a question, open streams, more tools and more cores
@@ -84,7 +87,7 @@ enum Other {
     },
     /// Measure tasks on both stores, instead of calls beside the peers
     Tasks,
-    /// Run tasks through kills on both stores, and audit every step
+    /// Run tasks, and calls of clients without Tasks, through kills on both stores, and audit every step
     Soak {
         /// How many tasks run at once
         #[arg(long, default_value_t = 200)]
@@ -101,6 +104,7 @@ fn main() -> Result<()> {
         None => calls::run(seconds, runs),
         Some(Other::Earlier { program }) => earlier::run(seconds, runs, &program),
         Some(Other::Eras) => eras::run(seconds, runs),
+        Some(Other::Following) => following::run(runs),
         Some(Other::Footprint) => footprint::run(),
         Some(Other::Growth) => growth::run(seconds, runs),
         Some(Other::Others { node, python }) => others::run(seconds, runs, [node, python]),

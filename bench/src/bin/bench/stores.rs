@@ -25,4 +25,10 @@ impl Stores {
     pub fn postgres(&self) -> Result<String> {
         self.cluster.database()
     }
+
+    /// A count that grows by one with each transaction that writes, since only those are given an id.
+    pub fn postgres_writes(&self, address: &str) -> Result<u64> {
+        let next_id = "SELECT pg_snapshot_xmax(pg_current_snapshot())";
+        Ok(self.cluster.execute(address, next_id)?.trim().parse()?)
+    }
 }
