@@ -86,7 +86,11 @@ fn job(name: &'static str, log: &Log) -> Tool {
         let log = log.clone();
         async move {
             cx.continue_as_task().await?;
-            cx.step("begin", async || Ok::<_, ToolError>(log.push(name))).await?;
+            let begin = async || {
+                log.push(name);
+                Ok::<_, ToolError>(())
+            };
+            cx.step("begin", begin).await?;
             cx.progress(1, 2);
             cx.sleep("first", secs(100)).await?;
             cx.confirm("go", "Go on?").await?;

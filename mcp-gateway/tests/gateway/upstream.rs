@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use mcpbelt_client::Era;
-use mcpbelt_client::catalog::Catalog;
-use mcpbelt_client::protocol::{ElicitResult, Policy};
+use mcpbelt_client::catalog::{Catalog, Source};
+use mcpbelt_client::protocol::{self, ElicitResult, Outcome, Policy};
 use mcpbelt_client::toolbox::Toolbox;
-use mcpbelt_server::Server;
+use mcpbelt_client::{Client, Era, InMemory};
+use mcpbelt_gateway::Gateway;
 use mcpbelt_server::store::{Filter, MemoryStore, TaskStore};
+use mcpbelt_server::{Content, Context, Resource, Server, Tool, ToolError};
 use serde_json::json;
 use tokio::time::sleep;
 
@@ -109,7 +110,7 @@ async fn a_task_that_nobody_comes_back_for_is_cancelled() {
 async fn an_agent_gets_the_result_and_never_sees_the_servers_tools_for_waiting() {
     for (upstream, name) in WORK {
         let site = Site::new(upstream);
-        let client = mcpbelt_client::Client::builder().era(upstream);
+        let client = Client::builder().era(upstream);
         let client = client.on_question(async |_| Ok(ElicitResult::accept()));
         let catalog = Catalog::builder().client(client).start([site.source()]);
         let toolbox = Toolbox::new(catalog).limits(|it| it.repeats_flagged = 2);
@@ -122,5 +123,35 @@ async fn an_agent_gets_the_result_and_never_sees_the_servers_tools_for_waiting()
         assert!(tools.iter().all(|it| !it.name().ends_with("_task")), "{tools:?}");
         let asked = json!({"name": "works/wait_for_task", "arguments": {"taskId": "7"}});
         fails(toolbox.call("call_tool", asked).await, "There is no tool");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn links_in_a_late_result_lead_back_to_their_server() {
+    let link = async |cx: Context| {
+        cx.continue_as_task().await?;
+        sleep(secs(50)).await;
+        Ok::<_, ToolError>(Content::ResourceLink(protocol::Resource::new("doc://it", "it")))
+    };
+    let parked = async || {
+        sleep(secs(50)).await;
+        Content::ResourceLink(protocol::Resource::new("doc://it", "it"))
+    };
+    let server = Server::new("library", "1.0.0")
+        .store(Arc::new(MemoryStore::new()))
+        .resource(Resource::new("doc://it", "it", async || "Text."))
+        .tool(Tool::new("task", "Link to it", link).read_only().may_become_task())
+        .tool(Tool::new("parked", "Link to it", parked).read_only());
+    let service = InMemory::new(server.into_service());
+    let gateway = Gateway::new(Vec::from(["a", "b"].map(|it| Source::new(it, service.clone()))))
+        .allow_unauthenticated(true)
+        .server(|it| Ok(it.store(Arc::new(MemoryStore::new()))));
+    let gateway = InMemory::new(gateway.into_server().unwrap().into_service());
+    let host = Client::builder().era(Era::Legacy).connect(gateway).await.unwrap();
+    for name in ["b/task", "b/parked"] {
+        let first = host.request(tool("call_tool", json!({"name": name}))).round().await;
+        let Ok(Outcome::Complete(first)) = first else { panic!("{first:?}") };
+        let result = host.request(wait(&first.unfinished().unwrap().task_id)).await.unwrap();
+        assert_eq!(json!(result.content[0])["uri"], "mcpbelt://b/doc://it");
     }
 }
