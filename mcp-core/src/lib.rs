@@ -30,6 +30,7 @@ mod cards;
 mod completion;
 mod content;
 mod discover;
+mod footprint;
 pub mod headers;
 mod input;
 #[doc(hidden)]
@@ -63,6 +64,7 @@ pub use capabilities::*;
 pub use completion::*;
 pub use content::*;
 pub use discover::*;
+pub use footprint::{object_size, parsed_size, value_size};
 pub use input::*;
 pub use json::{JsonObject, ShapeError, from_object, from_value, to_object};
 pub use jsonrpc::{ErrorCode, Message, Rejection, Request, RequestId, Response, RpcError};

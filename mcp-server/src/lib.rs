@@ -63,7 +63,7 @@ pub use mcpbelt_telemetry as telemetry;
 #[cfg(feature = "run")]
 pub use self::base::Tokio;
 pub use self::base::variables::VARIABLES;
-pub use self::base::{Error, Limits, Runtime};
+pub use self::base::{Charge, Error, Limits, Runtime};
 pub use self::dispatch::{AuditEntry, Next};
 pub use self::extensions::Partial;
 pub use self::extensions::apps::{Permission, View};

@@ -8,6 +8,7 @@ use std::task::{Context, Poll};
 use futures_util::FutureExt;
 use http_body::{Frame, SizeHint};
 use http_body_util::{BodyExt, Full};
+use mcpbelt_server::protocol::{parsed_size, value_size};
 use mcpbelt_server::{Args, HttpService, Server, Tool};
 use serde_json::{Value, json};
 
@@ -105,4 +106,23 @@ fn a_length_that_is_only_promised_is_given_no_room() {
     let counted =
         allocation_counter::measure(|| _ = service.respond(request).now_or_never().unwrap());
     assert!(counted.bytes_total < 100_000, "{counted:?}");
+}
+
+#[test]
+fn the_estimate_of_what_json_takes_is_no_less_than_it_does_and_not_far_more() {
+    let fields = |count| Value::from_iter((0..count).map(|n: u32| (format!("field {n}"), n)));
+    let record =
+        json!({"id": 12, "name": "A \"quoted\" {name}: \\", "tags": ["a", "b"], "at": {"x": 0.5}});
+    for item in
+        [json!({"": 0}), json!(0), json!("word"), json!([[1]]), record, fields(12), fields(500)]
+    {
+        let text = json!(vec![&item; 1024]).to_string();
+        let mut tree = Value::Null;
+        let taken = allocation_counter::measure(|| tree = serde_json::from_str(&text).unwrap());
+        let (taken, estimate) = (taken.bytes_current as usize, parsed_size(text.as_bytes()));
+        // With `arbitrary_precision` each number is a string too.
+        let (least, most) = (taken * 10 / most(10, 16) as usize, taken * 5 / 2);
+        assert!((least..=most).contains(&estimate), "{item}: {estimate} for {taken}");
+        assert!(value_size(&tree).abs_diff(estimate) <= estimate / 50, "{item}");
+    }
 }

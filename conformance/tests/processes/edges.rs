@@ -37,14 +37,17 @@ fn a_servers_line_in_may_have_message_bytes() {
 fn open_calls_may_fill_bytes_in_flight() {
     let mut server = Process::start(STRESS, &["1"], &[]);
     let mut messages = server.messages();
-    for id in 0..16 {
+    // Seven eighths of the limit are 154 MiB.
+    for id in 0..38 {
         let stuck = call(id, "sleep", json!({"amount": 3_000_000}));
-        server.send(padded(stuck, 4 * MIB - 100));
+        server.send(padded(stuck, 4 * MIB));
     }
-    server.send(fill(16, 1600));
+    server.send(fill(38, MIB));
     assert_eq!(text(&messages.next().unwrap()), "x");
-    server.send(fill(17, 1601));
+    server.send(fill(39, 2 * MIB));
     refused(&messages.next().unwrap(), -32603, "`bytes_in_flight`");
+    server.send(fill(40, 1600));
+    assert_eq!(text(&messages.next().unwrap()), "x");
 }
 
 #[tokio::test]

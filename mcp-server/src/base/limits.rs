@@ -17,7 +17,8 @@ const MIB: usize = 1024 * 1024;
 pub struct Limits {
     /// The size of one request. 4 MiB.
     pub message_bytes: usize,
-    /// The size of all requests that are being read or served. 64 MiB.
+    /// The memory that connections, requests, unsent replies, subscriptions and running tasks hold
+    /// together. 176 MiB; on AWS Lambda, by the function's memory.
     pub bytes_in_flight: usize,
     /// How deep a parameter may nest. 64; the JSON parser itself stops at 128.
     pub depth: usize,
@@ -85,13 +86,15 @@ pub struct Limits {
     pub abandoned_calls: usize,
     /// How long a legacy client's log level and subscriptions are kept. 30 days.
     pub session_ttl: Duration,
+    /// Legacy clients whose log levels and subscriptions are kept. 100,000.
+    pub sessions: usize,
 }
 
 impl Default for Limits {
     fn default() -> Self {
         Self {
             message_bytes: 4 * MIB,
-            bytes_in_flight: 64 * MIB,
+            bytes_in_flight: 176 * MIB,
             depth: 64,
             connections: 16_384,
             stdio_calls: 1_024,
@@ -124,6 +127,7 @@ impl Default for Limits {
             batch_messages: 100,
             abandoned_calls: 1_024,
             session_ttl: Duration::from_hours(30 * 24),
+            sessions: 100_000,
         }
     }
 }

@@ -1,5 +1,6 @@
 //! What every other layer uses: limits, the runtime, sealing, errors and the names of settings.
 
+mod budget;
 mod digest;
 mod error;
 mod limits;
@@ -14,6 +15,8 @@ pub(crate) mod variables;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+pub use budget::Charge;
+pub(crate) use budget::{Budget, NoRoom, SMALL};
 pub(crate) use digest::digest;
 pub use error::Error;
 pub(crate) use error::handler_bug;
@@ -36,6 +39,10 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 pub(crate) fn write_json(out: &mut Vec<u8>, value: &impl serde::Serialize) {
     serde_json::to_writer(out, value)
         .expect("wire types have string keys, and a Vec takes any bytes");
+}
+
+pub(crate) fn to_json(value: &impl serde::Serialize) -> Box<serde_json::value::RawValue> {
+    serde_json::value::to_raw_value(value).expect("wire types have string keys")
 }
 
 /// Property tests see the same cases on every run, and write nothing beside the source.

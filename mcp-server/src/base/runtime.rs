@@ -19,6 +19,12 @@ pub trait Runtime: Send + Sync + 'static {
     /// Runs a future in the background: a task, or a step that outlives its caller.
     fn spawn(&self, future: Pin<Box<dyn Future<Output = ()> + Send>>);
 
+    /// Runs work that takes long and never waits, such as checking a large value, where it holds up no
+    /// other request. By default it is run at once, in place.
+    fn spawn_blocking(&self, work: Box<dyn FnOnce() + Send>) {
+        work();
+    }
+
     /// Fills `bytes` from a source that is fit for keys.
     fn fill_random(&self, bytes: &mut [u8]);
 }
@@ -90,6 +96,13 @@ impl Runtime for Tokio {
         // This is called from a destructor, which may run after the runtime is gone.
         if let Ok(runtime) = tokio::runtime::Handle::try_current() {
             runtime.spawn(future);
+        }
+    }
+
+    fn spawn_blocking(&self, work: Box<dyn FnOnce() + Send>) {
+        match tokio::runtime::Handle::try_current() {
+            Ok(runtime) => drop(runtime.spawn_blocking(work)),
+            Err(_) => work(),
         }
     }
 

@@ -2,13 +2,15 @@
 
 use std::any::Any;
 use std::fmt::Display;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use mcpbelt_core::{Implementation, RpcError};
+use tokio::sync::{Semaphore, oneshot};
 
-use super::{Limits, Platform, Runtime, Sealer, Shutdown};
+use super::{Budget, Limits, Platform, Runtime, Sealer, Shutdown};
 
 pub(crate) struct Services {
     /// How the server introduces itself.
@@ -18,6 +20,9 @@ pub(crate) struct Services {
     pub(crate) limits: Limits,
     /// How long a request without the Tasks extension follows its task. `None` for ever.
     pub(crate) task_wait: Option<Duration>,
+    pub(crate) budget: Arc<Budget>,
+    /// One for each piece of [costly work](Self::unblock) that may run at once.
+    pub(crate) blocking_slots: Arc<Semaphore>,
     pub(crate) runtime: Arc<dyn Runtime>,
     pub(crate) sealer: Sealer,
     pub(crate) shutdown: Arc<Shutdown>,
@@ -29,6 +34,23 @@ impl Services {
     pub(crate) fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
         let shutdown = self.shutdown.clone();
         self.runtime.spawn(Box::pin(async move { _ = shutdown.unless_begun(work).await }));
+    }
+
+    /// Runs costly work off the runtime's threads. Once it has begun it cannot be stopped, so it should
+    /// own the [charge](super::Charge) for its memory.
+    pub(crate) async fn unblock<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> T {
+        let (slot, (done, output)) =
+            (self.blocking_slots.clone().acquire_owned().await, oneshot::channel());
+        self.runtime.spawn_blocking(Box::new(move || {
+            let _ = done.send(catch_unwind(AssertUnwindSafe(work)));
+            drop(slot);
+        }));
+        // The work is dropped only with the runtime.
+        let Ok(output) = output.await else { return std::future::pending().await };
+        output.unwrap_or_else(|panic| resume_unwind(panic))
     }
 
     /// Begins the shutdown, and waits for the work in flight.

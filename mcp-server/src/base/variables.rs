@@ -23,6 +23,9 @@ variables! {
 /// AWS Lambda sets it.
 pub(crate) const LAMBDA_API: &str = "AWS_LAMBDA_RUNTIME_API";
 
+/// And this, in MiB.
+pub(crate) const LAMBDA_MEMORY: &str = "AWS_LAMBDA_FUNCTION_MEMORY_SIZE";
+
 /// A mistyped name must not leave a server open, or without its policy or its store. Only a near miss
 /// counts, since clients and gateways have variables with the prefix too.
 pub(crate) fn check_spelling(names: &[String]) -> Result<(), Error> {

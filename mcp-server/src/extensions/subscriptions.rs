@@ -19,6 +19,9 @@ use crate::dispatch::{Extension, Registrar};
 use crate::handler::{HandlerEnv, Reply, Request};
 use crate::store::changes::Change;
 
+/// What it takes to follow one resource or task, beside its name.
+const SUBSCRIBED_ITEM: usize = 640;
+
 /// Tells the clients that listen that a resource has changed: those of this process and, if the
 /// server is given a store, those of its other replicas.
 #[derive(Clone)]
@@ -94,6 +97,9 @@ impl Subscriptions {
         let asked: SubscriptionFilter = request.require("notifications")?;
         let task_ids = asked.task_ids.clone();
         let mut filter = self.honoured(asked, &request)?;
+        let named = [&filter.resource_subscriptions, &task_ids].into_iter().flatten().flatten();
+        let bytes = named.map(|name| SUBSCRIBED_ITEM + name.len()).sum();
+        request.charge.add_lasting(&self.env.services.budget, bytes)?;
         let outbox = request.outbox.take().ok_or_else(|| {
             RpcError::invalid_request(format!(
                 "A subscription is a stream. {}",

@@ -16,14 +16,14 @@ use super::function::Run;
 use super::once::{first_reply, run_once};
 use super::schema::{self, Arguments, CheckLevel, Schema};
 use super::{Context, Handler, HandlerEnv, Request, StoredCall, TaskMode, TaskRules, ToolError};
-use crate::base::{Limits, Services};
+use crate::base::{Charge, Services, to_json};
 use crate::replay::{Binding, Claim, Claimed, Journal, Ledger, Opened, Stop};
 
 type Start<R> = dyn Fn(Source, Value, RoundInput) -> Result<Run<R>, ToolError> + Send + Sync;
 
 pub(crate) struct Endpoint<R> {
     /// `None` for a handler that takes no arguments.
-    input: Option<Schema>,
+    input: Option<Arc<Schema>>,
     arguments: Arguments,
     states: Vec<StateCheck>,
     /// Those of the module that it is in.
@@ -72,7 +72,7 @@ impl<R: Serialize + DeserializeOwned + Send + 'static> Endpoint<R> {
         );
         let handler = Arc::new(handler);
         let endpoint = Self {
-            input: derived.map(Schema::derived),
+            input: derived.map(Schema::derived).map(Arc::new),
             arguments,
             states: signature.states,
             can_ask: signature.can_ask,
@@ -89,7 +89,7 @@ impl<R: Serialize + DeserializeOwned + Send + 'static> Endpoint<R> {
         start: impl Fn(&Context, Value, RoundInput) -> Run<R> + Send + Sync + 'static,
     ) -> Self {
         Self {
-            input: schema.map(Schema::written),
+            input: schema.map(Schema::written).map(Arc::new),
             arguments: Arguments::Json,
             states: Vec::new(),
             can_ask: true,
@@ -107,20 +107,42 @@ impl<R: Serialize + DeserializeOwned + Send + 'static> Endpoint<R> {
     }
 
     /// Starts the handler again, for a task.
-    pub(crate) fn resume(
+    pub(crate) async fn resume(
         &self,
         cx: &Context,
-        mut arguments: Value,
+        arguments: Value,
         input: RoundInput,
     ) -> Result<Run<R>, ToolError> {
-        self.validate(&cx.services().limits, &mut arguments)?;
+        // They were mended when the task was made.
+        let arguments =
+            self.validate(&cx.0.env.services, arguments, &mut Charge::default()).await?;
         (self.start)(Source { cx, module_states: self.module_states.as_ref() }, arguments, input)
     }
 
-    fn validate(&self, limits: &Limits, arguments: &mut Value) -> Result<(), ToolError> {
-        self.input
-            .as_ref()
-            .map_or(Ok(()), |schema| schema.validate(arguments, self.arguments, limits))
+    /// `charge` is for the memory of the arguments, which grows where they are mended.
+    async fn validate(
+        &self,
+        services: &Arc<Services>,
+        mut arguments: Value,
+        charge: &mut Charge,
+    ) -> Result<Value, ToolError> {
+        let (Some(schema), given_as) = (&self.input, self.arguments) else { return Ok(arguments) };
+        if !schema.is_costly(&arguments) {
+            return schema.validate(&mut arguments, given_as, services, charge).map(|()| arguments);
+        }
+        let (schema, own_services, mut held) =
+            (schema.clone(), services.clone(), std::mem::take(charge));
+        let check = move || {
+            (
+                schema
+                    .validate(&mut arguments, given_as, &own_services, &mut held)
+                    .map(|()| arguments),
+                held,
+            )
+        };
+        let (checked, held) = Box::pin(services.unblock(check)).await;
+        *charge = held;
+        checked
     }
 
     fn task_mode(&self, env: &HandlerEnv, request: &Request) -> Result<TaskMode, RpcError> {
@@ -163,9 +185,9 @@ impl<R: Serialize + DeserializeOwned + Send + 'static> Endpoint<R> {
     pub(crate) async fn run(
         &self,
         env: &Arc<HandlerEnv>,
-        request: Request,
+        mut request: Request,
         name: &str,
-        mut arguments: Value,
+        arguments: Value,
         input: RoundInput,
     ) -> Result<Outcome<R>, ToolError> {
         let (services, task_mode) = (&*env.services, self.task_mode(env, &request)?);
@@ -178,14 +200,14 @@ impl<R: Serialize + DeserializeOwned + Send + 'static> Endpoint<R> {
             Binding::default()
         };
         let mut opened = match input.state {
-            Some(state) => {
-                Some(Box::new(Box::pin(binding.open(services, &env.store, &state)).await?))
-            }
+            Some(state) => Some(Box::new(
+                Box::pin(binding.open(services, &env.store, &state, &mut request.charge)).await?,
+            )),
             None => None,
         };
         let (mut journal, own_state) = opened.as_deref_mut().map(resume).unwrap_or_default();
         let has_answer = journal.record_answers(input.responses.iter().flatten());
-        self.validate(&services.limits, &mut arguments)?;
+        let arguments = self.validate(&env.services, arguments, &mut request.charge).await?;
 
         // The legacy edge makes its rounds itself, and takes no state from its clients.
         let mut claimed = None;
@@ -203,10 +225,10 @@ impl<R: Serialize + DeserializeOwned + Send + 'static> Endpoint<R> {
         let task = self.task.filter(|_| !matches!(task_mode, TaskMode::Inline)).map(|rules| {
             let call = StoredCall {
                 version: rules.version,
-                arguments: arguments.clone(),
-                meta: request.meta.clone(),
+                arguments: to_json(&arguments),
+                meta: to_json(&request.meta),
                 principal: request.principal().cloned(),
-                responses: input.responses.clone(),
+                responses: input.responses.as_ref().map(to_json),
                 own_state: own_state.clone(),
                 folder: env.store.source.working_folder(),
             };

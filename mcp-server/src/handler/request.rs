@@ -11,7 +11,7 @@ use mcpbelt_core::{
 use serde::de::DeserializeOwned;
 
 use super::{Outbox, Presence, Reply};
-use crate::base::{Delivery, lock};
+use crate::base::{Charge, Delivery, lock};
 
 /// A request on its way from a transport to a handler.
 pub struct Request {
@@ -30,6 +30,8 @@ pub struct Request {
     /// Where notifications go. `None` if the transport cannot carry them.
     pub(crate) outbox: Option<Arc<Outbox>>,
     pub(crate) delivery: Delivery,
+    /// For the memory of its parameters.
+    pub(crate) charge: Charge,
     /// `None` where the transport has nothing to say of why it is dropped.
     pub(crate) presence: Option<Arc<Presence>>,
     /// While it is in a layer, what is beneath that.
@@ -70,6 +72,7 @@ impl Request {
             outbox: None,
             beneath: None,
             delivery: self.delivery,
+            charge: Charge::default(),
             presence: self.presence.clone(),
         }
     }
@@ -138,6 +141,7 @@ impl From<mcpbelt_core::Request> for Request {
             outbox: None,
             beneath: None,
             delivery,
+            charge: Charge::default(),
             presence: None,
         }
     }

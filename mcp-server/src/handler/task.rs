@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
-use mcpbelt_core::{JsonObject, Principal, RequestMeta, RpcError, Task};
+use mcpbelt_core::{Principal, RpcError, Task};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::value::RawValue;
 
 use super::{HandlerEnv, Request};
 use crate::replay::{Journal, Seed};
@@ -49,19 +49,28 @@ pub(crate) enum TaskMode {
     Task(String),
 }
 
-/// All that a replica needs, besides the journal, to make the call again.
+/// All that a replica needs, besides the journal, to make the call again. What the caller has
+/// sent is kept as JSON, which may be a hundredth of its size.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct StoredCall {
     /// The tool's `task_version`.
     pub(crate) version: u32,
-    pub(crate) arguments: Value,
-    pub(crate) meta: Box<RequestMeta>,
+    pub(crate) arguments: Box<RawValue>,
+    /// A `RequestMeta`.
+    pub(crate) meta: Box<RawValue>,
     /// The caller, as they were when they made it.
     pub(crate) principal: Option<Principal>,
     /// What a raw handler was given besides the arguments.
-    pub(crate) responses: Option<JsonObject>,
+    pub(crate) responses: Option<Box<RawValue>>,
     pub(crate) own_state: Option<String>,
     /// A digest of the working folder, where only a process in that folder may run the task.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) folder: Option<String>,
+}
+
+impl StoredCall {
+    /// Those that are parsed for a run.
+    pub(crate) fn parts(&self) -> impl Iterator<Item = &RawValue> {
+        [&self.arguments, &self.meta].into_iter().chain(&self.responses).map(|part| &**part)
+    }
 }

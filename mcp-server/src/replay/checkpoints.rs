@@ -41,7 +41,7 @@ impl Round {
     ) -> Result<Option<T>, RpcError> {
         let saved = {
             let mut state = self.lock();
-            let (turn, saved) = state.checkpoint(key).map(|(at, it)| (at, it.clone())).unzip();
+            let (turn, saved) = state.checkpoint(key).unzip();
             // A replay skips a finished step, so what happens in one must not show outside it.
             if !self.is_inside_step() {
                 state.resumed.insert(key.into());
@@ -60,18 +60,18 @@ impl Round {
 
 impl RoundState {
     /// The turn in which `key` was last saved, and its value.
-    fn checkpoint(&self, key: &str) -> Option<(u64, &Value)> {
-        let saved = self.journal.get(Kind::Checkpoint, key)?;
-        Some((saved[0].as_u64()?, &saved[1]))
+    fn checkpoint(&self, key: &str) -> Option<(u64, Value)> {
+        let mut saved = self.journal.get(Kind::Checkpoint, key)?;
+        Some((saved[0].as_u64()?, saved.get_mut(1)?.take()))
     }
 
     fn save_checkpoint(&mut self, key: &str, state: Value) {
         let turn = match self.checkpoint(key) {
             // The same value again is nothing new, or a task that got no further would seem to.
-            Some((_, saved)) if *saved == state => return,
+            Some((_, saved)) if saved == state => return,
             saved => self.turn.max(saved.map_or(0, |(turn, _)| turn)) + 1,
         };
-        self.journal.replace(Kind::Checkpoint, key, vec![turn.into(), state].into());
+        self.journal.replace(Kind::Checkpoint, key, &vec![turn.into(), state].into());
         if self.resumed.contains(key) {
             self.turn = turn;
         }

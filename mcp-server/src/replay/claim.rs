@@ -22,7 +22,7 @@ use serde_json::value::RawValue;
 
 use super::state::start_over;
 use super::used_states::Rows;
-use super::{Entry, Kind, Ledger};
+use super::{Entry, Kind, Ledger, Written};
 use crate::base::{Services, digest};
 
 const RUN: &str = "run ";
@@ -89,7 +89,7 @@ pub(crate) struct Claim {
     number: u32,
     lease: SystemTime,
     /// Finished steps that the ledger does not have yet, by their keys there.
-    unwritten: BTreeMap<String, Entry>,
+    unwritten: BTreeMap<String, Written>,
 }
 
 fn parse<T: DeserializeOwned>(json: &[u8]) -> Result<T, RpcError> {
@@ -198,7 +198,7 @@ impl Claim {
     }
 
     /// Takes what the journal has gained. The next run makes up its questions and answers itself.
-    pub(crate) fn add_steps(&mut self, entries: Vec<Entry>) {
+    pub(crate) fn add_steps(&mut self, entries: Vec<Written>) {
         for entry in entries {
             if matches!(entry.0, Kind::Step | Kind::Checkpoint | Kind::Sleep) {
                 let key = format!("{STEP}{}", digest([&json!([entry.0, entry.1])]));

@@ -23,7 +23,7 @@ pub(crate) use claim::{Claim, Claimed, RETRY_PAUSE, WANTED_EVERY};
 pub(crate) use drive::{Drive, Stop};
 pub use error::AskError;
 pub(crate) use error::{Refused, journal_mismatch};
-pub(crate) use journal::{Entry, Journal, Kind};
+pub(crate) use journal::{Entry, Journal, Kind, Written};
 pub(crate) use ledger::Ledger;
 pub(crate) use round::{Phase, Report, Round};
 pub(crate) use state::{Binding, Opened, Resumed, Seed};

@@ -10,7 +10,7 @@ use mcpbelt_core::{InputRequest, RpcError};
 use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 
-use super::{Entry, Journal, Kind};
+use super::{Journal, Kind, Written};
 use crate::base::Services;
 
 pub(crate) struct Round {
@@ -179,7 +179,7 @@ impl Round {
     }
 
     /// The entries that are new. Call [`saved`](Self::saved) once they are stored.
-    pub(crate) fn take_unsaved(&self) -> Vec<Entry> {
+    pub(crate) fn take_unsaved(&self) -> Vec<Written> {
         let mut round = self.lock();
         let entries = round.journal.take_unsaved();
         round.taken += u64::from(!entries.is_empty());

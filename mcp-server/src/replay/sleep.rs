@@ -24,7 +24,7 @@ impl Round {
             let mut round = self.lock();
             let key = round.occasion(Kind::Sleep, key);
             let millis =
-                round.journal.append(Kind::Sleep, &key, || (end.as_millis() as u64).into());
+                round.journal.get_or_append(Kind::Sleep, &key, || (end.as_millis() as u64).into());
             let end = Duration::from_millis(millis.as_u64().unwrap_or_default());
             (key, SystemTime::UNIX_EPOCH + end)
         };

@@ -1,12 +1,12 @@
 //! `requestState`: the journal, sealed, with an expiry, for one request of one caller.
 
-use mcpbelt_core::{Principal, RpcError};
+use mcpbelt_core::{Principal, RpcError, parsed_size};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::Journal;
 use crate::base::variables::SECRET;
-use crate::base::{Services, digest};
+use crate::base::{Charge, Services, digest};
 use crate::store::LazyStore;
 
 const PURPOSE: &str = "requestState";
@@ -163,6 +163,7 @@ impl Binding {
         services: &Services,
         store: &LazyStore,
         text: &str,
+        charge: &mut Charge,
     ) -> Result<Opened, RpcError> {
         store.fetch_key().await?;
         let plain = services.sealer.open(PURPOSE, text).ok_or_else(|| {
@@ -171,6 +172,7 @@ impl Binding {
                  need the same {SECRET})"
             ))
         })?;
+        charge.add(&services.budget, parsed_size(&plain))?;
         let sealed = serde_json::from_slice::<Sealed>(&plain).ok().filter(|s| s.version == VERSION);
         let sealed =
             sealed.ok_or_else(|| start_over("comes from another release of this server"))?;

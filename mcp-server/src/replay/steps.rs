@@ -91,7 +91,7 @@ impl Round {
             )));
         }
         if let Some(result) = round.journal.get(Kind::Step, key) {
-            return Ok(Begun::Remembered(result.clone()));
+            return Ok(Begun::Remembered(result));
         }
         round.steps_running += 1;
         Ok(Begun::Running(RunningStep { round: self, key }))
@@ -143,7 +143,7 @@ impl RunningStep<'_> {
             let mut round = self.round.lock();
             // Work that has been told to stop may have broken off anywhere.
             if round.phase < Phase::Settling {
-                round.journal.append(Kind::Step, self.key, || result.clone());
+                round.journal.append(Kind::Step, self.key, result);
             }
         }
         if self.round.is_task { self.round.save().await } else { self.round.save_soon() }
@@ -155,7 +155,7 @@ impl Drop for RunningStep<'_> {
         self.round.update(|round| {
             round.steps_running -= 1;
             // A step that did not finish may be tried again under its key.
-            if round.journal.get(Kind::Step, self.key).is_none() {
+            if !round.journal.has(Kind::Step, self.key) {
                 round.reached.remove(&(Kind::Step, self.key.to_owned()));
             }
         });

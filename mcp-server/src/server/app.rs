@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use mcpbelt_core::ResultMeta;
 use serde_json::json;
+use tokio::sync::Semaphore;
 
 use super::{Config, Lists};
-use crate::base::{Platform, Services};
+use crate::base::{Budget, Platform, Services};
 use crate::dispatch::{AuditLog, Authorizer, Dispatcher, Extension, Observer, Registrar};
 use crate::extensions::apps::Apps;
 use crate::extensions::completion::Completions;
@@ -15,13 +16,16 @@ use crate::extensions::lister::Lister;
 use crate::extensions::prompts::Prompts;
 use crate::extensions::resources::{ResourceProvider, Resources};
 use crate::extensions::subscriptions::Subscriptions;
-use crate::extensions::tasks::{Role, Tasks, has_task_tools};
+use crate::extensions::tasks::{Loader, Role, Tasks, has_task_tools};
 use crate::extensions::tools::{CallTool, Tools};
 use crate::handler::HandlerEnv;
 use crate::store::{LazyStore, StoreNeeds};
 use crate::transport::Backend;
 use crate::transport::http::HttpEndpoint;
 use crate::transport::legacy::Edge;
+
+/// Few, since each thread keeps memory of its own, and shares the cores with the small calls.
+const BLOCKING_SLOTS: usize = 2;
 
 pub(super) struct App {
     pub(super) backend: Arc<Backend>,
@@ -64,6 +68,7 @@ impl App {
             with_tenant: Box::new(move |caller| auth.with_tenant(caller)),
             works_in_background: (config.role == Role::All && !config.is_serverless).into(),
             works_in_requests: config.role == Role::All && config.is_serverless,
+            loader: Loader::default(),
             call_tool: (!config.custom.answers_any(&["tools/call"]))
                 .then(|| CallTool(tools.clone())),
         });
@@ -100,6 +105,8 @@ fn services(config: &Config) -> Services {
         result_meta: json!(ResultMeta::new().server_info(config.info.clone())).to_string(),
         limits: config.limits.clone(),
         task_wait: config.task_wait,
+        budget: Budget::new(&config.limits),
+        blocking_slots: Arc::new(Semaphore::new(BLOCKING_SLOTS)),
         runtime: config.runtime.clone(),
         sealer: config.sealer.for_new_store(),
         shutdown: config.shutdown.clone(),

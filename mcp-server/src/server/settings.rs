@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use super::Server;
 use crate::base::variables::{
-    ALLOWED_ORIGINS, DEPLOYMENT, LAMBDA_API, LEGACY, LISTEN, PUBLIC_URL, ROLE, SECRET, STORE,
-    STREAMING, TASK_WAIT, TRUST_PROXY, Vars, check_spelling, list,
+    ALLOWED_ORIGINS, DEPLOYMENT, LAMBDA_API, LAMBDA_MEMORY, LEGACY, LISTEN, PUBLIC_URL, ROLE,
+    SECRET, STORE, STREAMING, TASK_WAIT, TRUST_PROXY, Vars, check_spelling, list,
 };
-use crate::base::{Error, NEEDS_A_STORE};
+use crate::base::{Error, Limits, NEEDS_A_STORE};
 use crate::extensions::tasks::Role;
 use crate::store::{Given, Location, Scheduler, Store};
 
@@ -194,6 +194,9 @@ impl Server {
         if let Some(streams) = vars.flag(STREAMING)? {
             self = self.streaming(streams);
         }
+        if let Some(mib) = vars.get(LAMBDA_MEMORY)?.and_then(|mib| mib.parse().ok()) {
+            self = self.limits(|limits| fit_into(limits, mib));
+        }
         if self.0.config.is_serverless || vars.get(LAMBDA_API)?.is_some() {
             self = self.serverless()?;
         }
@@ -210,4 +213,12 @@ fn parse_wait(text: &str) -> Result<Option<Duration>, Error> {
         name: TASK_WAIT,
         problem: format!("`{text}` is neither a time with its unit, such as `45s`, nor `forever`"),
     })
+}
+
+/// Leaves 32 MiB for the program itself, and a third of the rest for what the budget does not see. A
+/// budget that the author has set stays.
+fn fit_into(limits: &mut Limits, mib: usize) {
+    if limits.bytes_in_flight == Limits::default().bytes_in_flight {
+        limits.bytes_in_flight = (mib.saturating_sub(32) / 3 * 2).saturating_mul(1 << 20);
+    }
 }

@@ -194,7 +194,7 @@ impl TaskStore for MemoryStore {
         })
     }
 
-    fn sweep_tasks(&self, limit: usize) -> Pending<'_, usize> {
+    fn sweep(&self, limit: usize) -> Pending<'_, usize> {
         self.call(|tables, now| {
             tables.tasks.extract_if(.., |_, task| task.record.expires <= now).take(limit).count()
         })

@@ -55,8 +55,9 @@ pub trait TaskStore: Send + Sync + 'static {
         })
     }
 
-    /// Deletes up to `limit` expired tasks with their rows, and returns how many.
-    fn sweep_tasks(&self, limit: usize) -> Pending<'_, usize>;
+    /// Frees the room of what has expired, and returns 0 if there is none. One call deletes no more than
+    /// about `limit` rows, so a long journal takes several. Values and logs may be swept here too.
+    fn sweep(&self, limit: usize) -> Pending<'_, usize>;
 }
 
 /// A task as a store holds it.
@@ -179,8 +180,8 @@ pub struct NewTask {
     pub owner_quota: usize,
 }
 
-/// What came of [`TaskStore::create_task`]. Creations at the same instant may pass a
-/// quota together.
+/// What came of [`TaskStore::create_task`]. Creations on several replicas may pass a
+/// quota together, by a few.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Created {
     /// It is stored.

@@ -1,5 +1,6 @@
 //! Transports: bytes to a `Request`, and a `Reply` to bytes.
 
+mod admission;
 mod backend;
 mod exchange;
 pub(crate) mod http;

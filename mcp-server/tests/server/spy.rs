@@ -136,10 +136,10 @@ impl TaskStore for SpyStore {
         }))
     }
 
-    fn sweep_tasks(&self, limit: usize) -> Pending<'_, usize> {
+    fn sweep(&self, limit: usize) -> Pending<'_, usize> {
         Box::pin(async move {
-            self.record("sweep_tasks")?;
-            self.inner.sweep_tasks(limit).await.inspect(|swept| self.spy().swept += swept)
+            self.record("sweep")?;
+            self.inner.sweep(limit).await.inspect(|swept| self.spy().swept += swept)
         })
     }
 

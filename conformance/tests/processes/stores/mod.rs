@@ -249,10 +249,10 @@ async fn a_connection_that_refuses_writes_is_not_used_again() {
         postgres.execute(&other, &sql).unwrap();
     };
     read_only("on");
-    assert_eq!(store.sweep_tasks(1).await.unwrap_err().kind(), StoreErrorKind::Unavailable);
+    assert_eq!(store.sweep(1).await.unwrap_err().kind(), StoreErrorKind::Unavailable);
     read_only("off");
     tokio::time::sleep(Duration::from_millis(200)).await;
-    store.sweep_tasks(1).await.unwrap();
+    store.sweep(1).await.unwrap();
 }
 
 #[tokio::test]

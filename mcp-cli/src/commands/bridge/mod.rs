@@ -62,7 +62,8 @@ pub async fn run(target: Target, TaskWait(task_wait): TaskWait) -> Result<(), Fa
         })
     });
     let server = Server::new("mcpbelt-bridge", env!("CARGO_PKG_VERSION")).logging().layer(forward);
-    let server = server.limits(|limits| limits.message_bytes = limits.bytes_in_flight);
+    let server = server
+        .limits(|limits| limits.message_bytes = mcpbelt_client::Limits::default().message_bytes);
     let served = interruptible(async { server.serve_stdio().await.map_err(Failure::usage) }).await;
     if let Some(client) = bridge.client.get() {
         client.clone().close().await;

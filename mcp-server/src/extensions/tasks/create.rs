@@ -12,7 +12,7 @@ use super::format::{Detail, Writer};
 use super::id::{new_fingerprint, new_id};
 use super::pickup::pick_up;
 use super::view::view;
-use crate::base::{NEEDS_A_STORE, digest};
+use crate::base::{NEEDS_A_STORE, digest, to_json};
 use crate::handler::{HandlerEnv, Request, StoredCall, TaskRules, Yielded};
 use crate::store::{Created, NewTask, Row, TaskRecord, Update};
 
@@ -69,8 +69,8 @@ fn fingerprint(request: &Request, Yielded { tool, call, journal, .. }: &Yielded)
     let StoredCall { version, arguments, responses, own_state, folder, .. } = call;
     let caller = (request.principal().map(Principal::owner), request.delivery.has_one_client);
     let history = Vec::from_iter(journal.history());
-    let rest = json!([caller, tool, version, folder, history, responses, own_state]);
-    new_fingerprint(&digest([&rest, arguments]))
+    let sent = (arguments.get(), responses.as_ref().map(|json| json.get()));
+    new_fingerprint(&digest([&json!([caller, tool, version, folder, history, sent, own_state])]))
 }
 
 async fn start(env: &HandlerEnv, id: String, yielded: Yielded) -> Result<TaskRecord, RpcError> {
@@ -95,8 +95,8 @@ pub(super) async fn create_completed(
     services.limits.check_result(&detail)?;
     let call = StoredCall {
         version: ALREADY_RUN,
-        arguments: json!({}),
-        meta: Box::default(),
+        arguments: to_json(&json!({})),
+        meta: to_json(&json!({})),
         principal: request.principal().cloned(),
         responses: None,
         own_state: None,

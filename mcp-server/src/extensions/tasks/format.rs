@@ -11,6 +11,7 @@
 //! | `progress` | A [`Report`] |
 //! | `detail` | A [`Detail`] |
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::time::SystemTime;
 
@@ -18,6 +19,7 @@ use mcpbelt_core::internal::from_text;
 use mcpbelt_core::{InputRequest, JsonObject, RpcError, from_value};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use crate::base::{Runtime, Sealer, Services, digest};
@@ -84,6 +86,20 @@ fn purpose(id: &str, place: &str) -> String {
     format!("task {id} {place}")
 }
 
+/// The value of a part that this release can read.
+fn in_version(part: &str) -> Result<&RawValue, Unreadable> {
+    match serde_json::from_str(part) {
+        Ok((VERSION, value)) => Ok(value),
+        Ok(_) => Err(Unreadable::Newer),
+        Err(_) => Err(Unreadable::Damaged),
+    }
+}
+
+/// Parses one of the parts of a [`StoredCall`].
+pub(super) fn parse<T: DeserializeOwned>(part: &RawValue) -> Result<T, Unreadable> {
+    from_text(part.get()).and_then(|value| from_value(value).ok()).ok_or(Unreadable::Damaged)
+}
+
 fn row_key(kind: Kind, key: &str) -> String {
     digest([&json!([kind, key])])
 }
@@ -101,7 +117,7 @@ impl Writer<'_> {
         Row { key: CALL.into(), value: self.write(CALL, call) }
     }
 
-    pub(super) fn entry(self, entry: Entry) -> Row {
+    pub(super) fn entry(self, entry: (Kind, String, impl Serialize)) -> Row {
         let key = row_key(entry.0, &entry.1);
         Row { value: self.write(&key, entry), key }
     }
@@ -116,23 +132,27 @@ impl Writer<'_> {
 }
 
 impl Reader<'_> {
-    fn read<T: DeserializeOwned>(self, place: &str, text: &str) -> Result<T, Unreadable> {
-        let value = if text.starts_with('[') {
-            from_text(text)
-        } else {
-            let plain = self.sealer.open(&purpose(self.id, place), text);
-            from_text(&String::from_utf8_lossy(&plain.ok_or(Unreadable::Sealed)?))
-        };
-        match value.map(from_value::<(u64, Value)>) {
-            Some(Ok((VERSION, value))) => from_value(value).map_err(|_| Unreadable::Damaged),
-            Some(Ok(_)) => Err(Unreadable::Newer),
-            _ => Err(Unreadable::Damaged),
+    fn open<'t>(self, place: &str, text: &'t str) -> Result<Cow<'t, str>, Unreadable> {
+        if text.starts_with('[') {
+            return Ok(text.into());
         }
+        let plain = self.sealer.open(&purpose(self.id, place), text).ok_or(Unreadable::Sealed)?;
+        String::from_utf8(plain).map(Cow::from).map_err(|_| Unreadable::Damaged)
     }
 
+    fn read<T: DeserializeOwned>(self, place: &str, text: &str) -> Result<T, Unreadable> {
+        // Whole, so that what is too deep to be sent on inside a reply is found here.
+        let text = self.open(place, text)?;
+        in_version(&text)?;
+        let part = from_text(&text).and_then(|part| from_value::<(u64, T)>(part).ok());
+        part.map(|(_, value)| value).ok_or(Unreadable::Damaged)
+    }
+
+    /// What the caller has sent stays text.
     pub(super) fn call(self, rows: &[Row]) -> Result<StoredCall, Unreadable> {
-        let call = rows.iter().find(|row| row.key == CALL).ok_or(Unreadable::Damaged)?;
-        self.read(CALL, &call.value)
+        let row = rows.iter().find(|row| row.key == CALL).ok_or(Unreadable::Damaged)?;
+        serde_json::from_str(in_version(&self.open(CALL, &row.value)?)?.get())
+            .map_err(|_| Unreadable::Damaged)
     }
 
     /// The value of one entry of the journal.
@@ -147,10 +167,8 @@ impl Reader<'_> {
         row.map(|row| self.read(&place, &row.value).map(|entry: Entry| entry.2)).transpose()
     }
 
-    pub(super) fn journal(self, rows: &[Row]) -> Result<(StoredCall, Vec<Entry>), Unreadable> {
-        let call = self.call(rows)?;
-        let entries = rows.iter().filter(|row| row.key != CALL);
-        Ok((call, entries.map(|row| self.read(&row.key, &row.value)).collect::<Result<_, _>>()?))
+    pub(super) fn entries(self, rows: &[Row]) -> impl Iterator<Item = Result<Entry, Unreadable>> {
+        rows.iter().filter(|row| row.key != CALL).map(move |row| self.read(&row.key, &row.value))
     }
 
     pub(super) fn progress(self, task: &TaskRecord) -> Result<Option<Report>, Unreadable> {

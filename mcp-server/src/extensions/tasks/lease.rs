@@ -10,15 +10,17 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, SystemTime};
 
 use futures_util::FutureExt;
-use futures_util::future::{Fuse, FusedFuture};
+use futures_util::future::{Fuse, FusedFuture, maybe_done};
 use mcpbelt_core::{RpcError, TaskStatus, excerpt};
 use tokio::sync::OwnedSemaphorePermit;
 use tracing::Instrument;
 
 use super::Tasks;
 use super::format::{Detail, Reader, Writer};
-use super::resume::{Ending, Running, resume};
-use crate::base::{Services, handler_bug};
+use super::load::{Loaded, NO_ROOM_PAUSE, NotLoaded, ROW};
+use super::resume::{Ending, Running, resume, unreadable};
+use crate::base::{Charge, NoRoom, Services, handler_bug};
+use crate::handler::HandlerEnv;
 use crate::replay::{Phase, Round};
 use crate::store::changes::{Change, Registration};
 use crate::store::{Pending, Row, Store, TaskRecord, Update};
@@ -26,6 +28,9 @@ use crate::store::{Pending, Row, Store, TaskRecord, Update};
 /// Progress is stored at most this often.
 const REPORT_EVERY: Duration = Duration::from_millis(250);
 const RETRY_PAUSE: Duration = Duration::from_millis(250);
+
+/// A task that holds less memory than this is not handed over for the sake of that.
+const WORTH_UNLOADING: usize = 256 * 1024;
 
 /// An isolated task gives up its slot after this many leases, or those with long steps
 /// would wait for each other until they expire.
@@ -64,6 +69,8 @@ pub(super) struct LeaseGuard {
     /// The size of each row, and of all.
     sizes: HashMap<String, usize>,
     journal_bytes: usize,
+    /// For the memory of its run.
+    charge: Charge,
     /// When the last claim or write was sent. The lease cannot have begun before.
     renewed: SystemTime,
     advanced: SystemTime,
@@ -90,6 +97,7 @@ impl LeaseGuard {
             isolation_slot,
             sizes: HashMap::new(),
             journal_bytes: 0,
+            charge: Charge::default(),
             renewed: claimed,
             advanced: claimed,
             is_pausing: false,
@@ -154,9 +162,47 @@ impl LeaseGuard {
             tracing::error!("{message}");
             return Ok(Err(RpcError::internal(message).into()));
         }
-        let rows = self.retry_until_reachable(|| self.store.read_journal(&self.task.id)).await?;
+        let (tasks, task) = (self.tasks.clone(), self.task.clone());
+        let (services, loader) = (&tasks.env.services, &tasks.loader);
+        let Some(_turn) = self.while_renewing(loader.turn(services, &task)).await? else {
+            return Ok(Err(Ending::Due(NO_ROOM_PAUSE)));
+        };
+        let (store, handover) = (self.store.clone(), self.handover);
+        let read = retry_until_reachable(&tasks.env, handover, || store.read_journal(&task.id));
+        let rows = self.while_renewing(read).await??;
         self.track_sizes(&rows);
-        Ok(resume(&self.tasks, &self.task, &rows, self.lease_end()))
+        Ok(match self.while_renewing(loader.load(services, &task.id, rows)).await? {
+            Ok(Loaded { call, journal, charge }) => {
+                self.charge = charge;
+                resume(&tasks, &task, call, journal, self.lease_end())
+            }
+            Err(NotLoaded::Unreadable(why)) => Err(unreadable(services, &task, &why)),
+            Err(NotLoaded::NoRoom(NoRoom::Now { .. })) => Err(Ending::Due(NO_ROOM_PAUSE)),
+            Err(NotLoaded::NoRoom(never)) => {
+                Err(RpcError::internal(RpcError::from(never).message).into())
+            }
+        })
+    }
+
+    /// Keeps the lease while the task is not running yet. With long journals that may take a while.
+    async fn while_renewing<T>(&mut self, work: impl Future<Output = T>) -> Result<T, LeaseLost> {
+        let (services, mut work) = (self.tasks.env.services.clone(), pin!(maybe_done(work)));
+        let Services { limits, runtime, .. } = &*services;
+        loop {
+            let renew_in = runtime.until(self.renewed + limits.task_lease / 4);
+            runtime.within(renew_in, &mut work).await;
+            if let Some(output) = work.as_mut().take_output() {
+                return Ok(output);
+            }
+            self.renewed = runtime.now();
+            let renewal = Update::new(&self.task, Some(limits.task_lease));
+            // The work may hold a turn that others wait for, so it goes on meanwhile.
+            let mut written = pin!(self.write(&renewal));
+            tokio::select! {
+                written = &mut written => written?,
+                () = &mut work => written.await?,
+            }
+        }
     }
 
     fn services(&self) -> &Services {
@@ -233,7 +279,15 @@ impl LeaseGuard {
         if with_progress {
             update.progress = round.take_report().map(|report| writer.progress(&report));
         }
+        let (bytes, rows) = (self.journal_bytes, self.sizes.len());
         self.track_sizes(&update.rows);
+        let grown = self.journal_bytes.saturating_sub(bytes) + ROW * (self.sizes.len() - rows);
+        let budget = &self.tasks.env.services.budget;
+        self.charge.force(budget, grown);
+        // It goes on when there is room for all of it.
+        if grown > 0 && self.charge.bytes() > WORTH_UNLOADING && budget.is_overdrawn() {
+            round.enter(Phase::Yielding);
+        }
         self.services().limits.check_journal(self.journal_bytes).map(|()| update)
     }
 
@@ -290,7 +344,9 @@ impl LeaseGuard {
     }
 
     async fn write(&self, update: &Update) -> Result<(), LeaseLost> {
-        if !self.retry_until_reachable(|| self.store.update_task(update)).await? {
+        if !retry_until_reachable(&self.tasks.env, self.handover, || self.store.update_task(update))
+            .await?
+        {
             tracing::info!("the task was cancelled, or has gone to another worker");
             return Err(LeaseLost);
         }
@@ -306,31 +362,32 @@ impl LeaseGuard {
         Ok(())
     }
 
-    /// Calls the store until it answers. The steps in flight go on meanwhile, and no more begin.
-    async fn retry_until_reachable<'a, T>(
-        &self,
-        call: impl Fn() -> Pending<'a, T>,
-    ) -> Result<T, LeaseLost> {
-        let mut has_logged = false;
-        loop {
-            match self.tasks.env.store.try_call(call()).await {
-                Ok(answer) => return Ok(answer),
-                Err(error) if self.handover.has_begun(self.services()) => {
-                    tracing::warn!("the task goes on once its lease has run out: {error}");
-                    return Err(LeaseLost);
-                }
-                Err(_) if has_logged => {}
-                Err(error) => tracing::warn!("the task waits for the store: {error}"),
-            }
-            has_logged = true;
-            self.services().runtime.sleep(RETRY_PAUSE).await;
-        }
-    }
-
     /// A cancelled task's step is let finish. One that another worker is repeating is not.
     async fn was_cancelled(&self) -> bool {
         let task = self.tasks.env.store.try_call(self.store.get_task(&self.task.id)).await;
         task.is_ok_and(|task| task.is_some_and(|task| task.status == TaskStatus::Cancelled))
+    }
+}
+
+/// Calls the store until it answers. The steps in flight go on meanwhile, and no more begin.
+async fn retry_until_reachable<'a, T>(
+    HandlerEnv { services, store, .. }: &HandlerEnv,
+    handover: Handover,
+    call: impl Fn() -> Pending<'a, T>,
+) -> Result<T, LeaseLost> {
+    let mut has_logged = false;
+    loop {
+        match store.try_call(call()).await {
+            Ok(answer) => return Ok(answer),
+            Err(error) if handover.has_begun(services) => {
+                tracing::warn!("the task goes on once its lease has run out: {error}");
+                return Err(LeaseLost);
+            }
+            Err(_) if has_logged => {}
+            Err(error) => tracing::warn!("the task waits for the store: {error}"),
+        }
+        has_logged = true;
+        services.runtime.sleep(RETRY_PAUSE).await;
     }
 }
 

@@ -16,11 +16,13 @@ mod follow;
 mod format;
 mod id;
 mod lease;
+mod load;
 mod methods;
 mod operator;
 mod pickup;
 mod resume;
 mod rules;
+mod sweep;
 mod view;
 mod watch;
 mod worker;
@@ -28,6 +30,7 @@ mod worker;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
+pub(crate) use load::Loader;
 use mcpbelt_core::{Principal, ServerCapabilities, TASKS_EXTENSION};
 pub use operator::{Inspection, Operator};
 use serde_json::json;
@@ -50,6 +53,7 @@ pub(crate) struct Tasks {
     pub(crate) works_in_background: AtomicBool,
     /// Whether a request runs the task that it follows, since no worker is there between requests.
     pub(crate) works_in_requests: bool,
+    pub(crate) loader: Loader,
     /// What answers `tools/call`, unless the author has taken that over.
     pub(crate) call_tool: Option<CallTool>,
 }

@@ -7,7 +7,7 @@ use mcpbelt_core::internal::opaque_debug;
 use serde_json::Value;
 
 use super::change::{RACES, cancellation};
-use super::format::{Reader, Writer};
+use super::format::{Reader, Writer, parse};
 use super::id::is_id;
 use crate::base::variables::SECRET;
 use crate::base::{Error, Sealer};
@@ -59,15 +59,16 @@ impl Operator {
     pub async fn inspect(&self, record: &TaskRecord) -> Result<Inspection, StoreError> {
         let reader = Reader { sealer: &self.sealer, id: &record.id };
         let unreadable = |why| StoreError::other(why).during("read the task");
-        let (call, entries) =
-            reader.journal(&self.store.read_journal(&record.id).await?).map_err(unreadable)?;
+        let rows = self.store.read_journal(&record.id).await?;
+        let call = reader.call(&rows).map_err(unreadable)?;
         let mut inspection = Inspection {
             task: reader.view(record).map_err(unreadable)?,
-            arguments: call.arguments,
+            arguments: parse(&call.arguments).map_err(unreadable)?,
             steps: Vec::new(),
             checkpoints: Default::default(),
         };
-        for (kind, key, mut value) in entries {
+        for entry in reader.entries(&rows) {
+            let (kind, key, mut value) = entry.map_err(unreadable)?;
             match kind {
                 Kind::Step => inspection.steps.push(key),
                 Kind::Checkpoint => _ = inspection.checkpoints.insert(key, value[1].take()),

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use futures_util::FutureExt;
@@ -13,13 +14,13 @@ use tokio::sync::oneshot;
 use tracing::Instrument;
 
 use super::Tasks;
-use super::format::{Detail, Reader, Unreadable};
+use super::format::{Detail, Reader, Unreadable, parse};
 use crate::base::{Services, handler_bug};
 use crate::dispatch::{Observation, RequestLabel};
 use crate::extensions::tools::Tool;
 use crate::handler::{Context, Reply, Request, RoundInput, StoredCall, TaskMode, ToolError};
 use crate::replay::{Drive, Journal, Phase, Stop, journal_mismatch};
-use crate::store::{Row, TaskRecord};
+use crate::store::TaskRecord;
 
 /// What a run leaves its task as.
 pub(super) enum Ending {
@@ -62,18 +63,12 @@ pub(super) struct Running {
 pub(super) fn resume(
     Tasks { env, tools, observer, with_tenant, .. }: &Tasks,
     task: &TaskRecord,
-    rows: &[Row],
+    call: StoredCall,
+    journal: Journal,
     lease: SystemTime,
 ) -> Result<Running, Ending> {
     let services = &*env.services;
     let decline = |why: &dyn Display| decline(services, task, why);
-    let (call, entries) =
-        Reader::new(services, &task.id).journal(rows).map_err(|why| match why {
-            Unreadable::Sealed | Unreadable::Newer => decline(&why),
-            Unreadable::Damaged => {
-                journal_mismatch(&format!("its journal cannot be read, since {why}")).into()
-            }
-        })?;
     let StoredCall { version, arguments, meta, principal, responses, own_state, folder } = call;
     let current = tools.get(&task.tool);
     let current = current.ok_or_else(|| decline(&"its tool has been removed"))?;
@@ -85,26 +80,32 @@ pub(super) fn resume(
         return Err(decline(&"it was begun in another working folder"));
     }
 
+    let unreadable = |why| unreadable(services, task, &why);
+    let (arguments, meta) =
+        (parse(&arguments).map_err(unreadable)?, parse(&meta).map_err(unreadable)?);
+    let responses = responses.as_deref().map(parse).transpose().map_err(unreadable)?;
     let (id, method, params) = (task.id.as_str().into(), "tools/call".into(), JsonObject::new());
     let mut request = Request::from(mcpbelt_core::Request { id, method, meta, params });
     if let Some(caller) = principal.or_else(|| task.owner.as_ref().map(Principal::new)) {
         request.extensions.insert(with_tenant(caller));
     }
     request.params.insert("name".into(), task.tool.clone().into());
-    request.params.insert("arguments".into(), arguments.clone());
+    request.params.insert("arguments".into(), arguments);
     let label = RequestLabel::of(&request);
     let mut observation = observer.observe_task(&mut request, &task.id);
-    request.params.clear();
+    let arguments = std::mem::take(&mut request.params).remove("arguments").unwrap_or_default();
     let task_mode = TaskMode::Task(task.id.clone());
-    let cx = Context::new(env.clone(), request, Journal::stored(entries), task_mode);
+    let cx = Context::new(env.clone(), request, journal.stored(), task_mode);
     cx.0.round.saved(lease);
 
     let (run_cx, task, (end, ended)) = (cx.clone(), task.clone(), oneshot::channel());
     let run = async move {
         let (cx, input) = (run_cx, RoundInput { responses, state: own_state });
         let run = async {
-            match tool.endpoint.resume(&cx, arguments, input) {
-                Ok(handler) => ending(&cx, &task, &tool, Drive::new(cx.0.clone(), handler).await),
+            match tool.endpoint.resume(&cx, arguments, input).await {
+                Ok(handler) => {
+                    ending(&cx, &task, &tool, Drive::new(cx.0.clone(), handler).await).await
+                }
                 Err(error) => {
                     let why = format_args!("its arguments no longer fit ({error})");
                     self::decline(cx.services(), &task, &why)
@@ -124,6 +125,15 @@ pub(super) fn resume(
     };
     services.runtime.spawn(Box::pin(run.in_current_span()));
     Ok(Running { cx, ended })
+}
+
+pub(super) fn unreadable(services: &Services, task: &TaskRecord, why: &Unreadable) -> Ending {
+    match why {
+        Unreadable::Sealed | Unreadable::Newer => decline(services, task, why),
+        Unreadable::Damaged => {
+            journal_mismatch(&format!("its journal cannot be read, since {why}")).into()
+        }
+    }
 }
 
 /// Each claim puts off a task's expiry, so one that no replica can run has to be ended here.
@@ -147,10 +157,10 @@ fn decline(services: &Services, task: &TaskRecord, why: &dyn Display) -> Ending 
 }
 
 /// A task ends with exactly what its call would have been answered with.
-fn ending(
+async fn ending(
     cx: &Context,
     task: &TaskRecord,
-    tool: &Tool,
+    tool: &Arc<Tool>,
     stop: Stop<Result<Outcome<CallToolResult>, ToolError>>,
 ) -> Ending {
     let services = cx.services();
@@ -164,7 +174,10 @@ fn ending(
             decline(services, task, &services.conceal("An extractor", error))
         }
         Stop::Returned(returned) => {
-            match tool.to_outcome(services, returned.map_err(|it| cx.0.env.errors.describe(it))) {
+            match tool
+                .to_outcome(services, returned.map_err(|it| cx.0.env.errors.describe(it)))
+                .await
+            {
                 Ok(result @ Outcome::Complete(_)) => match to_object(result) {
                     Ok(result) => Ending::Completed(result),
                     Err(error) => RpcError::internal(error.to_string()).into(),

@@ -11,14 +11,25 @@ use crate::dispatch::Protected;
 use crate::handler::Request;
 use crate::store::changes::Change;
 
-/// A replica can die between changing a task and announcing that, so each is also read this often.
+/// A replica can die between changing a task and announcing that, so a task that is running, or has
+/// fallen due, is also read this often.
 const REREAD: Duration = Duration::from_secs(10);
+
+/// The others change only when someone answers or cancels. So many of them are read each time, in turn.
+const RESTING_PER_REREAD: usize = 10;
 
 pub(crate) struct Watch<'s> {
     tasks: &'s Tasks,
     caller: Option<Principal>,
     /// The tasks that may still change, and what was last sent of each.
-    sent: BTreeMap<String, Option<Seen>>,
+    sent: BTreeMap<String, Followed>,
+}
+
+struct Followed {
+    seen: Option<Seen>,
+    read_at: SystemTime,
+    /// From when it may change by itself.
+    wakes: Option<SystemTime>,
 }
 
 #[derive(PartialEq)]
@@ -38,7 +49,8 @@ impl<'s> Watch<'s> {
                 let Some(task) = tasks.find(id, request.principal()).await? else { continue };
                 let allows = |access| tasks.authorizer.allows(request.principal(), access);
                 if task.access().into_iter().all(allows) {
-                    sent.insert(id.clone(), None);
+                    let read_at = SystemTime::UNIX_EPOCH;
+                    sent.insert(id.clone(), Followed { seen: None, read_at, wakes: Some(read_at) });
                 }
             }
         }
@@ -69,11 +81,19 @@ impl<'s> Watch<'s> {
             tokio::select! {
                 changes = registration.changes() => stale.extend(changes.into_iter().filter_map(task_of)),
                 () = reread.get_or_insert_with(|| runtime.sleep(REREAD)) => {
-                    (stale, reread) = (self.ids(), None);
+                    (stale, reread) = (self.worth_rereading(runtime.now()), None);
                 }
             }
         }
         Ok(())
+    }
+
+    fn worth_rereading(&self, now: SystemTime) -> Vec<String> {
+        let (mut awake, mut resting): (Vec<_>, Vec<_>) =
+            self.sent.iter().partition(|(_, task)| task.wakes.is_some_and(|wakes| wakes <= now));
+        resting.sort_by_key(|(_, task)| task.read_at);
+        awake.extend(resting.into_iter().take(RESTING_PER_REREAD));
+        awake.into_iter().map(|(id, _)| id.clone()).collect()
     }
 
     async fn read_if_changed(&mut self, id: String) -> Option<OwnTask> {
@@ -91,9 +111,16 @@ impl<'s> Watch<'s> {
             record.progress.clone(),
             record.detail.clone(),
         ));
-        let sent = self.sent.get_mut(&id).filter(|sent| **sent != seen)?;
-        *sent = seen;
-        Some(task)
+        let (followed, now) = (self.sent.get_mut(&id)?, self.tasks.env.services.runtime.now());
+        // One that is overdue waits in a queue, which may be long, and rests until a worker takes it.
+        let wakes = if record.attempts > 0 {
+            Some(now)
+        } else {
+            record.due.filter(|due| *due + REREAD > now)
+        };
+        let has_changed = followed.seen != seen;
+        *followed = Followed { seen, read_at: now, wakes };
+        has_changed.then_some(task)
     }
 }
 

@@ -12,6 +12,8 @@ use futures_util::FutureExt;
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
 
 use super::lease::{Handover, LeaseGuard};
+use super::load::NO_ROOM_PAUSE;
+use super::sweep::{SWEEP_EVERY, sweep};
 use super::{Tasks, has_task_tools};
 use crate::base::variables::ROLE;
 use crate::base::{Error, Services};
@@ -24,10 +26,6 @@ const ISOLATE_AFTER_ATTEMPTS: u32 = 3;
 
 /// A task that is due may not be claimable at once, as while another worker is claiming it.
 const SHORTEST_SLEEP: Duration = Duration::from_millis(10);
-
-const SWEEP_EVERY: Duration = Duration::from_secs(60);
-/// Few, since each may take thousands of rows with it.
-const SWEEP_BATCH: usize = 50;
 
 /// What a process does about tasks. `MCPBELT_ROLE`.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -142,12 +140,13 @@ impl Worker {
     }
 
     async fn work(&mut self) {
-        let (tasks, open, handover) = (self.tasks.clone(), self.open.clone(), self.handover);
+        let (tasks, open) = (self.tasks.clone(), self.open.clone());
         let Services { shutdown, runtime, .. } = &*tasks.env.services;
         let sweeping = shutdown.unless_begun(async {
             loop {
-                // The claims beside this report a store that fails.
-                let _ = sweep(&tasks, &open, handover).await;
+                if let Err(error) = sweep(&tasks.env, &open, || false).await {
+                    tracing::error!("{error}");
+                }
                 runtime.sleep(SWEEP_EVERY).await;
             }
         });
@@ -177,6 +176,10 @@ impl Worker {
         if self.slots.available_permits() == 0 {
             let _ = self.allowing_for_suspends(self.tick(), self.slots.acquire()).await;
             return Ok(WakeReason::SlotFreed);
+        }
+        if self.tasks.loader.appetite(&self.services) == 0 {
+            self.services.runtime.sleep(NO_ROOM_PAUSE / 4).await;
+            return Ok(WakeReason::Timer);
         }
         // A replica can die between storing a task and announcing it. Asking once in each lease
         // finds that task as soon as any other that the replica held.
@@ -236,7 +239,7 @@ impl Worker {
     async fn wait_for_store(&self) {
         let Self { tasks, services, open, .. } = self;
         services.runtime.sleep(self.tick()).await;
-        while tasks.env.store.try_call(open.store.sweep_tasks(1)).await.is_err() {
+        while tasks.env.store.try_call(open.store.sweep(1)).await.is_err() {
             services.runtime.sleep(self.tick()).await;
         }
         self.let_holders_renew().await;
@@ -255,7 +258,8 @@ impl Worker {
             match self.claim_due().await? {
                 0 if was_idle => {
                     tracing::info!(runs, "no more tasks are due");
-                    return sweep(&self.tasks, &self.open, self.handover).await;
+                    let is_over = || self.handover.has_begun(&self.services);
+                    return sweep(&self.tasks.env, &self.open, is_over).await;
                 }
                 started => runs += started,
             }
@@ -290,7 +294,8 @@ impl Worker {
                 None => self.found_none_to_isolate = Some(now),
             }
         }
-        for task in self.claim(0..ISOLATE_AFTER_ATTEMPTS, self.slots.available_permits()).await? {
+        let room = self.slots.available_permits().min(self.tasks.loader.appetite(&self.services));
+        for task in self.claim(0..ISOLATE_AFTER_ATTEMPTS, room).await? {
             self.start(task, now, None);
             started += 1;
         }
@@ -361,12 +366,4 @@ impl Worker {
             freed.notify_one();
         }));
     }
-}
-
-/// In batches, between which other writes get their turn.
-async fn sweep(tasks: &Tasks, open: &OpenStore, handover: Handover) -> Result<(), StoreError> {
-    while tasks.env.store.try_call(open.store.sweep_tasks(SWEEP_BATCH)).await? == SWEEP_BATCH
-        && !handover.has_begun(&tasks.env.services)
-    {}
-    Ok(())
 }

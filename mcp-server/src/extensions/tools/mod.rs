@@ -68,7 +68,7 @@ impl Method for CallTool {
         }
         let (arguments, input) = (request.take_arguments()?, RoundInput::take(&mut request)?);
         let outcome = tool.endpoint.run(&self.0.env, request, tool.key(), arguments, input).await;
-        Ok(match tool.to_outcome(&self.0.env.services, outcome)? {
+        Ok(match tool.to_outcome(&self.0.env.services, outcome).await? {
             Outcome::Complete(result) => result.into(),
             unfinished => unfinished.into(),
         })
@@ -77,28 +77,47 @@ impl Method for CallTool {
 
 impl Tool {
     /// What the caller is told of what the handler returned.
-    pub(crate) fn to_outcome(
-        &self,
+    pub(crate) async fn to_outcome(
+        self: &Arc<Self>,
         services: &Services,
         returned: Result<Outcome<CallToolResult>, ToolError>,
     ) -> Result<Outcome<CallToolResult>, RpcError> {
-        let what = format_args!("The tool `{}`", self.key());
         match returned {
-            Ok(Outcome::Complete(result)) => match self.check_output(&result) {
-                Ok(()) => Ok(Outcome::Complete(result)),
-                Err(problem) => Err(RpcError::internal(services.conceal(what, problem))),
-            },
+            Ok(Outcome::Complete(result)) => {
+                let checked = if self.is_costly_to_check(&result) {
+                    let tool = self.clone();
+                    Box::pin(services.unblock(move || tool.check_output(result))).await
+                } else {
+                    self.check_output(result)
+                };
+                let conceal =
+                    |problem| RpcError::internal(services.conceal(self.in_words(), problem));
+                checked.map(Outcome::Complete).map_err(conceal)
+            }
             Ok(unfinished) => Ok(unfinished),
-            Err(error) => error.into_tool_result(services, what).map(Outcome::Complete),
+            Err(error) => error.into_tool_result(services, self.in_words()).map(Outcome::Complete),
         }
     }
 
+    fn in_words(&self) -> String {
+        format!("The tool `{}`", self.key())
+    }
+
+    fn is_costly_to_check(&self, result: &CallToolResult) -> bool {
+        let both = self.output.as_ref().zip(result.structured_content.as_ref());
+        both.is_some_and(|(schema, value)| schema.is_costly(value))
+    }
+
     /// Only a success is held to the output schema: checking a failure would hide its message.
-    fn check_output(&self, result: &CallToolResult) -> Result<(), String> {
-        let Some(schema) = self.output.as_ref().filter(|_| !result.failed()) else { return Ok(()) };
+    fn check_output(&self, result: CallToolResult) -> Result<CallToolResult, String> {
+        let Some(schema) = self.output.as_ref().filter(|_| !result.failed()) else {
+            return Ok(result);
+        };
         let value = result.structured_content.as_ref();
         let value = value.ok_or("it has an output schema, but returned no structuredContent")?;
-        let checked = schema.validator("output")?.check(value);
-        checked.map_err(|violations| format!("its result breaks its output schema: {violations}"))
+        match schema.validator("output")?.check(value) {
+            Ok(()) => Ok(result),
+            Err(violations) => Err(format!("its result breaks its output schema: {violations}")),
+        }
     }
 }

@@ -7,7 +7,7 @@ use mcpbelt_core::{Principal, RpcError};
 use serde_json::json;
 
 use super::Context;
-use crate::base::digest;
+use crate::base::{Charge, digest};
 use crate::handler::{Departure, HandlerEnv, Notifier};
 use crate::store::Put;
 
@@ -42,6 +42,14 @@ impl Context {
     /// Whether the server was given a store, which replicas may share, and does not use the default.
     pub fn has_shared_store(&self) -> bool {
         self.0.env.store.is_given()
+    }
+
+    /// Counts memory that this request makes the server hold towards the limit `bytes_in_flight`, until
+    /// the charge is dropped. [`parsed_size`](mcpbelt_core::parsed_size) says what JSON takes.
+    pub fn charge(&self, bytes: usize) -> Result<Charge, RpcError> {
+        let mut charge = Charge::default();
+        charge.add(&self.services().budget, bytes)?;
+        Ok(charge)
     }
 
     /// Makes a text that the caller can carry, but neither read nor change. It does not expire.

@@ -7,14 +7,23 @@ use std::sync::OnceLock;
 
 pub(crate) use derive::{choices, for_input, for_output, publish};
 use mcpbelt_core::internal::{Validator, Violation, from_text};
-use mcpbelt_core::{JsonObject, RpcError};
+use mcpbelt_core::{JsonObject, RpcError, parsed_size};
 use serde_json::Value;
 
 use super::ToolError;
-use crate::base::{Limits, write_json};
+use crate::base::{Charge, Services, write_json};
 
 /// How often arguments are mended and checked again. Each time mends one level of nesting.
 const MAX_REPAIRS: usize = 8;
+
+/// About ten milliseconds' worth.
+const CHEAP_COMPARISONS: usize = 1_000_000;
+
+/// About how long a value is in a schema's text, at the least.
+const BYTES_PER_VALUE: usize = 8;
+
+/// A pattern is matched against about this much of a string in the time of one comparison.
+const STRING_BYTES_PER_COMPARISON: usize = 64;
 
 /// How arguments arrive.
 #[derive(Clone, Copy, PartialEq)]
@@ -38,6 +47,8 @@ pub enum CheckLevel {
 pub(crate) struct Schema {
     source: Source,
     validator: OnceLock<Result<Validator, String>>,
+    /// How many values it has, or about that. No part of an argument is compared with more.
+    size: usize,
 }
 
 enum Source {
@@ -49,14 +60,21 @@ enum Source {
 
 impl Schema {
     pub(crate) fn derived(schema: schemars::Schema) -> Self {
-        let source = Source::Derived(derive::enforce(schema).to_value());
-        Self { source, validator: OnceLock::new() }
+        let schema = derive::enforce(schema).to_value();
+        let size = usize::MAX - left_after(&schema, usize::MAX).unwrap_or(0);
+        Self { source: Source::Derived(schema), validator: OnceLock::new(), size }
     }
 
     pub(crate) fn written(schema: &JsonObject) -> Self {
         let mut text = Vec::new();
         write_json(&mut text, schema);
-        Self { source: Source::Written(text), validator: OnceLock::new() }
+        let size = text.len() / BYTES_PER_VALUE;
+        Self { source: Source::Written(text), validator: OnceLock::new(), size }
+    }
+
+    /// Whether checking this value might hold a thread for more than some milliseconds.
+    pub(crate) fn is_costly(&self, value: &Value) -> bool {
+        left_after(value, CHEAP_COMPARISONS / self.size.max(1)).is_none()
     }
 
     fn is_derived(&self) -> bool {
@@ -102,10 +120,11 @@ impl Schema {
         &self,
         arguments: &mut Value,
         given_as: Arguments,
-        limits: &Limits,
+        services: &Services,
+        charge: &mut Charge,
     ) -> Result<(), ToolError> {
         if !self.surely_fits(arguments) {
-            self.validate_and_mend(arguments, given_as, limits)?;
+            self.validate_and_mend(arguments, given_as, services, charge)?;
         }
         if self.is_derived() {
             narrow_whole_numbers(arguments);
@@ -117,19 +136,25 @@ impl Schema {
         &self,
         arguments: &mut Value,
         given_as: Arguments,
-        limits: &Limits,
+        services: &Services,
+        charge: &mut Charge,
     ) -> Result<(), ToolError> {
         let validator = self.require("input")?;
         let mut repairs = 0..MAX_REPAIRS;
         while let Err(violations) = validator.check(arguments) {
             let mut mended = false;
             for violation in violations.0.iter().filter(|violation| violation.wrong_type) {
+                if let Some(Value::String(json)) = arguments.pointer(&violation.pointer) {
+                    charge
+                        .add(&services.budget, parsed_size(json.as_bytes()))
+                        .map_err(RpcError::from)?;
+                }
                 mended |= self.mend(arguments, violation, given_as).is_some();
             }
             if !mended || repairs.next().is_none() {
                 return Err(ToolError::invalid_arguments(violations));
             }
-            limits.check_depth(arguments)?;
+            services.limits.check_depth(arguments)?;
         }
         Ok(())
     }
@@ -150,6 +175,19 @@ impl Schema {
             _ => return None,
         };
         Some(())
+    }
+}
+
+/// What is left of `budget` after one for each part of `value`. It stops counting at zero.
+fn left_after(value: &Value, budget: usize) -> Option<usize> {
+    let left = budget.checked_sub(1)?;
+    match value {
+        Value::Array(items) => items.iter().try_fold(left, |left, item| left_after(item, left)),
+        Value::Object(fields) => {
+            fields.values().try_fold(left, |left, field| left_after(field, left))
+        }
+        Value::String(text) => left.checked_sub(text.len() / STRING_BYTES_PER_COMPARISON),
+        _ => Some(left),
     }
 }
 

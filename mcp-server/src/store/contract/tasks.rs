@@ -231,9 +231,12 @@ async fn an_expired_task_is_gone_and_is_swept(it: Fixture<'_>) {
     let ours = Filter { deployment: Some(it.deployment.clone()), ..Filter::default() };
     assert_eq!(ids(&it.store.list_tasks(&ours).await.unwrap()), ids([&alive]));
 
-    for (limit, swept) in [(1, 1), (10, 1), (10, 0)] {
-        assert_eq!(it.store.sweep_tasks(limit).await.unwrap(), swept);
+    let mut batches = 0;
+    while it.store.sweep(1).await.unwrap() > 0 {
+        batches += 1;
+        assert!(batches < 1000, "the sweep never ends");
     }
+    assert!(batches >= 2, "two tasks went in a batch of one row");
     assert_eq!(it.journal(&alive).await.len(), 1);
     // Its rows went with it, or they would show under its id now.
     let reborn = it.create(NewTask { ttl: HOUR, rows: Vec::new(), ..brief }).await;

@@ -13,6 +13,8 @@ pub(super) trait Engine: Send + Sync + 'static {
     const GREATEST: &'static str;
     /// Ends a `SELECT` of rows to change, so that it passes over those that others are changing.
     const SKIP_LOCKED: &'static str;
+    /// Whether one transaction may write while another does.
+    const HAS_PARALLEL_WRITERS: bool;
 
     fn read(&self, statement: Statement) -> Pending<'_, Vec<Cells>>;
 
@@ -28,6 +30,11 @@ pub(super) trait Engine: Send + Sync + 'static {
     fn send_hint(log: &str, hint: &str) -> Vec<Statement>;
 
     fn hints<'a>(&'a self, log: &'a str) -> Pending<'a, Option<Hints>>;
+
+    /// Gives up to `limit` free pages back to the file system, and returns 0 if there are none to give.
+    fn shrink(&self, _limit: usize) -> Pending<'_, usize> {
+        Box::pin(async { Ok(0) })
+    }
 }
 
 /// Ends an `INSERT` into the journal.

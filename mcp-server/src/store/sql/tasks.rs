@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::quota::Quota;
 use super::statement::{Cells, Engine, Statement, damaged};
 use super::{Sql, row};
 use crate::store::{
@@ -60,26 +61,44 @@ impl<E: Engine> Sql<E> {
         claim.tools.iter().fold(statement, |statement, tool| statement.text(&**tool))
     }
 
-    async fn why_not_created(&self, task: &NewTask) -> Result<Created, StoreError> {
-        let owned = Statement::new(Self::unfinished("deployment = $1 AND owner = $2"))
-            .text(&*task.deployment)
-            .text(task.owner.as_deref());
-        let owned = self.0.read(owned).await?.pop().ok_or_else(damaged)?.count()?;
-        let is_owners_fault = task.owner.is_some() && owned >= task.owner_quota as u64;
-        Ok(if is_owners_fault { Created::OwnerFull } else { Created::DeploymentFull })
+    async fn count(&self, quota: &Quota) -> Result<u64, StoreError> {
+        let statement = match &quota.owner {
+            None => Statement::new(Self::unfinished("deployment = $1")).text(&*quota.deployment),
+            Some(owner) => Statement::new(Self::unfinished("deployment = $1 AND owner = $2"))
+                .text(&*quota.deployment)
+                .text(&**owner),
+        };
+        self.0.read(statement).await?.pop().ok_or_else(damaged)?.count()
     }
-}
 
-impl<E: Engine> TaskStore for Sql<E> {
-    fn create_task<'a>(&'a self, task: &'a NewTask) -> Pending<'a, Created> {
-        let now = E::NOW;
-        let queued = Self::unfinished("deployment = $2");
-        let owned = Self::unfinished("deployment = $2 AND owner = $4");
+    /// Whether the quota is so far off that the statement which makes a task need not count.
+    async fn has_room(&self, quota: &Quota) -> Result<bool, StoreError> {
+        if self.1.spend(quota) {
+            return Ok(true);
+        }
+        self.1.grant(quota, self.count(quota).await?);
+        Ok(self.1.spend(quota))
+    }
+
+    async fn create(&self, task: &NewTask) -> Result<Created, StoreError> {
+        let quota = |owner, limit| Quota { deployment: task.deployment.clone(), owner, limit };
+        let of_owner = task.owner.clone().map(|owner| quota(Some(owner), task.owner_quota));
+        // A statement has to use every parameter that it is given.
+        let mut conditions = vec!["$6 >= 0 AND $7 >= 0".to_owned()];
+        if !self.has_room(&quota(None, task.deployment_quota)).await? {
+            conditions.push(format!("({}) < $6", Self::unfinished("deployment = $2")));
+        }
+        if let Some(quota) = &of_owner
+            && !self.has_room(quota).await?
+        {
+            conditions
+                .push(format!("({}) < $7", Self::unfinished("deployment = $2 AND owner = $4")));
+        }
+        let (now, conditions) = (E::NOW, conditions.join(" AND "));
         let statement = Statement::new(format!(
             "INSERT INTO mcpbelt_tasks ({COLUMNS}) \
              SELECT $1, $2, $3, $4, 'working', 0, 0, $5, {now}, {now}, {now} + $5, {now}, NULL \
-             WHERE ({queued}) < $6 AND ($4 IS NULL OR ({owned}) < $7) \
-             RETURNING {COLUMNS}"
+             WHERE {conditions} RETURNING {COLUMNS}"
         ))
         .text(&*task.id)
         .text(&*task.deployment)
@@ -88,12 +107,19 @@ impl<E: Engine> TaskStore for Sql<E> {
         .millis(task.ttl)
         .count(task.deployment_quota)
         .count(task.owner_quota);
-        Box::pin(async move {
-            match self.0.write(statement, &task.rows).await?.pop() {
-                Some(created) => Ok(Created::Task(Box::new(record(created)?))),
-                None => self.why_not_created(task).await,
+        Ok(match (self.0.write(statement, &task.rows).await?.pop(), &of_owner) {
+            (Some(created), _) => Created::Task(Box::new(record(created)?)),
+            (None, Some(quota)) if self.count(quota).await? >= quota.limit as u64 => {
+                Created::OwnerFull
             }
+            (None, _) => Created::DeploymentFull,
         })
+    }
+}
+
+impl<E: Engine> TaskStore for Sql<E> {
+    fn create_task<'a>(&'a self, task: &'a NewTask) -> Pending<'a, Created> {
+        Box::pin(self.create(task))
     }
 
     fn get_task<'a>(&'a self, id: &'a str) -> Pending<'a, Option<TaskRecord>> {
@@ -189,16 +215,7 @@ impl<E: Engine> TaskStore for Sql<E> {
         Box::pin(async { found.await?.into_iter().map(|mut cells| cells.text()).collect() })
     }
 
-    fn sweep_tasks(&self, limit: usize) -> Pending<'_, usize> {
-        let (now, skip_locked) = (E::NOW, E::SKIP_LOCKED);
-        let sql = format!(
-            "WITH expired AS MATERIALIZED ( \
-                 SELECT id FROM mcpbelt_tasks WHERE expires <= {now} \
-                 ORDER BY expires LIMIT $1 {skip_locked} \
-             ) \
-             DELETE FROM mcpbelt_tasks WHERE id IN (SELECT id FROM expired) RETURNING epoch"
-        );
-        let swept = self.0.write(Statement::new(sql).count(limit), &[]);
-        Box::pin(async { Ok(swept.await?.len()) })
+    fn sweep(&self, limit: usize) -> Pending<'_, usize> {
+        Box::pin(self.sweep_some(limit))
     }
 }

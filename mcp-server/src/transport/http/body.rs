@@ -15,6 +15,7 @@ use mcpbelt_core::internal::opaque_debug;
 
 use crate::base::Services;
 use crate::handler::{LISTING_END, Reply};
+use crate::transport::admission::charged;
 
 /// The body of a response. A streamed one holds the handler, so dropping it cancels the request.
 pub struct Body(Kind);
@@ -44,7 +45,7 @@ impl Body {
             return Self(Kind::Whole([bytes.into(), listing.items, LISTING_END.into()]));
         }
         reply.write(&mut bytes, id, Some(services));
-        Self::whole(bytes)
+        Self::whole(charged(bytes, &services.budget))
     }
 }
 

@@ -14,15 +14,18 @@ use tokio::sync::oneshot;
 use super::accept::Accepted;
 use super::body::{Body, empty};
 use super::mirrored::check_mirrored;
-use super::read::Charge;
 use super::refusal::Refusal;
 use super::response::{events, respond_with};
-use crate::base::{Delivery, OnDrop};
+use crate::base::{Charge, Delivery, OnDrop};
 use crate::handler::{Outbox, Output, Request};
+use crate::transport::admission::Admitted;
 use crate::transport::exchange::Exchange;
 use crate::transport::legacy::{
     Edge, HangUp, LastEvent, Parsed, Session, SessionParams, begins_session,
 };
+
+/// What a stream on GET takes, without the resources that it follows.
+const OPEN_STREAM: usize = 12 * 1024;
 
 const LAST_EVENT_ID: HeaderName = HeaderName::from_static("last-event-id");
 
@@ -88,7 +91,7 @@ impl LegacyHttp {
     pub(super) async fn post(
         &self,
         parts: Parts,
-        (message, bytes, charge): (Parsed, bytes::Bytes, Charge),
+        (message, bytes, Admitted { params: charge, open }): (Parsed, bytes::Bytes, Admitted),
         takes: Accepted,
         delivery: Delivery,
     ) -> Result<Response<Body>, Refusal> {
@@ -114,8 +117,8 @@ impl LegacyHttp {
                 if has_mirrored && let Err(error) = check_mirrored(backend, &request, &headers) {
                     return Err(Refusal::from(error).of(request.id));
                 }
-                let request = Request { headers, extensions, ..request.into() };
-                self.outliving(takes.events, charge, |outbox, hang_up| async move {
+                let request = Request { headers, extensions, charge, ..request.into() };
+                self.outliving(takes.events, open, |outbox, hang_up| async move {
                     session.answer_resumably(request, outbox.as_deref(), hang_up).await
                 })
             }
@@ -130,7 +133,8 @@ impl LegacyHttp {
                     extensions: extensions.clone(),
                     ..request.into()
                 };
-                self.outliving(takes.events, charge, |outbox, _| async move {
+                self.outliving(takes.events, open, |outbox, _| async move {
+                    let _parsed = charge;
                     session.answer_batch(batch, adopt, outbox.as_deref()).await
                 })
             }
@@ -151,15 +155,15 @@ impl LegacyHttp {
     ) -> Result<Response<Body>, Refusal> {
         let session = self.session(&parts, delivery).await?;
         let last_event = header(&parts, &LAST_EVENT_ID).and_then(LastEvent::parse);
-        let services = self.edge.backend.services.clone();
+        let (services, mut charge) = (self.edge.backend.services.clone(), Charge::default());
+        charge.add_lasting(&services.budget, OPEN_STREAM)?;
         let mut like =
             Request { headers: parts.headers, extensions: parts.extensions, ..Request::blank() };
         match last_event {
             Some(LastEvent::OfCall(cursor)) => {
-                let mut rest =
-                    self.outliving(true, Charge::default(), |outbox, hang_up| async move {
-                        session.resume(like, *cursor, outbox.as_deref(), hang_up).await
-                    });
+                let mut rest = self.outliving(true, charge, |outbox, hang_up| async move {
+                    session.resume(like, *cursor, outbox.as_deref(), hang_up).await
+                });
                 let first = rest.next().now_or_never().flatten();
                 return Ok(events(first, rest, services, Charge::default()));
             }
@@ -174,7 +178,7 @@ impl LegacyHttp {
         })?;
         let mut changes = session.stream(like, filter).await;
         let first = changes.next().now_or_never().flatten();
-        Ok(events(first, changes, services, Charge::default()))
+        Ok(events(first, changes, services, charge))
     }
 
     /// A call that goes on in the background if its client hangs up.

@@ -3,6 +3,7 @@
 use std::convert::Infallible;
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use http::{Response, StatusCode};
@@ -15,9 +16,12 @@ use tokio::sync::Semaphore;
 use tokio_io_timeout::TimeoutWriter;
 
 use super::{Body, CARD_PATHS, HttpEndpoint, HttpSettings, PATHS, Refusal};
-use crate::base::Error;
+use crate::base::{Charge, Error};
 
 const MAX_HEADER_BYTES: usize = 64 * 1024;
+
+/// What an open connection takes, mostly in buffers.
+const CONNECTION_BYTES: usize = 6 * 1024;
 
 /// hyper adds a time-out to the present unchecked, so `Duration::MAX` would panic.
 const LONGEST_WAIT: Duration = Duration::from_hours(365 * 24);
@@ -95,19 +99,28 @@ async fn serve_connection(endpoint: &HttpEndpoint, socket: &mut TcpStream) {
     let _ = socket.set_nodelay(true);
     let mut socket = TimeoutWriter::new(socket);
     socket.set_timeout(Some(io_timeout));
+    let (mut charge, has_begun) = (Charge::default(), AtomicBool::new(false));
+    charge.force(&services.budget, CONNECTION_BYTES);
     let connection = http1::Builder::new()
         .timer(TokioTimer::new())
         .header_read_timeout(io_timeout)
         .max_header_size(MAX_HEADER_BYTES)
         .serve_connection(
             TokioIo::new(Box::pin(socket)),
-            service_fn(|request| route(endpoint, request)),
+            service_fn(|request| {
+                has_begun.store(true, Ordering::Relaxed);
+                route(endpoint, request)
+            }),
         );
     let mut connection = pin!(connection);
     let ended = tokio::select! {
         biased;
         ended = connection.as_mut() => ended,
         () = services.shutdown.begun() => {
+            // hyper would wait for the rest of a first request's head.
+            if !has_begun.load(Ordering::Relaxed) {
+                return;
+            }
             connection.as_mut().graceful_shutdown();
             connection.await
         }

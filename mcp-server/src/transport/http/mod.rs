@@ -23,7 +23,6 @@ pub use body::Body;
 use http::request::Parts;
 use http::{Method, Response, StatusCode};
 use mcpbelt_core::Message;
-use read::Budget;
 pub(crate) use refusal::Refusal;
 use response::respond_with;
 pub use service::HttpService;
@@ -32,6 +31,7 @@ pub(crate) use site::Site;
 pub(crate) use site::is_loopback;
 
 use super::Backend;
+use super::admission::{Admission, Admitted};
 use super::exchange::Exchange;
 use super::legacy::Edge;
 use crate::base::Delivery;
@@ -62,7 +62,6 @@ pub(crate) struct HttpEndpoint {
     pub(crate) settings: HttpSettings,
     /// `None` if the server refuses legacy clients.
     legacy: Option<legacy::LegacyHttp>,
-    budget: Arc<Budget>,
     has_warned: Arc<AtomicBool>,
 }
 
@@ -73,7 +72,7 @@ impl HttpEndpoint {
         edge: Option<Arc<Edge>>,
     ) -> Self {
         let legacy = edge.map(legacy::LegacyHttp::new);
-        Self { backend, settings, legacy, budget: Arc::default(), has_warned: Arc::default() }
+        Self { backend, settings, legacy, has_warned: Arc::default() }
     }
 
     /// How replies get out, where a platform does not say that for each request.
@@ -193,10 +192,16 @@ impl HttpEndpoint {
         if !delivery.can_stream {
             takes = Accepted { json: true, events: false };
         }
-        let (bytes, charge) = read::body(services, &self.budget, body).await?;
-        let message = Message::parse(&bytes);
+        let (bytes, charge) = read::body(services, body).await?;
+        let head = parts.headers.iter().map(|(name, value)| name.as_str().len() + value.len());
+        let on_the_wire = head.sum::<usize>() + bytes.len();
+        let mut admission = Admission::new(&bytes, charge);
+        let refuse = |no_room| Refusal::of_unread(no_room, &bytes);
+        admission.reserve(&services.budget, on_the_wire).map_err(refuse)?;
+        let message = admission.parse(services, &bytes).await;
+        let admitted = admission.admit(&services.budget, message.as_ref().ok()).map_err(refuse)?;
         if let Some(legacy) = self.legacy.as_ref().filter(|_| legacy::is_legacy(&parts, &message)) {
-            return Box::pin(legacy.post(parts, (message, bytes, charge), takes, delivery)).await;
+            return Box::pin(legacy.post(parts, (message, bytes, admitted), takes, delivery)).await;
         }
         drop(bytes);
         let request = match message? {
@@ -213,8 +218,9 @@ impl HttpEndpoint {
             return Err(Refusal::with_error(StatusCode::BAD_REQUEST, error).of(request.id));
         }
         let Parts { headers, extensions, .. } = parts;
-        let request = Request { headers, extensions, delivery, ..request.into() };
+        let Admitted { params: charge, open } = admitted;
+        let request = Request { headers, extensions, delivery, charge, ..request.into() };
         let exchange = Exchange::new(&self.backend, request, takes.events);
-        Ok(respond_with(services, exchange, takes, charge).await)
+        Ok(respond_with(services, exchange, takes, open).await)
     }
 }

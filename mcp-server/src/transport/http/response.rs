@@ -9,10 +9,10 @@ use http::{HeaderValue, Response, StatusCode};
 
 use super::accept::Accepted;
 use super::body::{Body, empty, json};
-use super::read::Charge;
 use super::refusal::{Refusal, status_of};
-use crate::base::Services;
+use crate::base::{Charge, Services};
 use crate::handler::{Output, Reply};
+use crate::transport::admission::charged;
 use crate::transport::exchange::Exchange;
 
 /// The first output decides the status. A handler that stays silent for long gets a stream, whose
@@ -37,7 +37,9 @@ pub(super) async fn respond_with(
         Some(Some(Output::Reply(id, reply))) if takes.json => {
             json(Body::reply(reply, &id, services))
         }
-        Some(Some(Output::Written(reply))) if takes.json => json(Body::whole(reply)),
+        Some(Some(Output::Written(reply))) if takes.json => {
+            json(Body::whole(charged(reply, &services.budget)))
+        }
         Some(None) => empty(StatusCode::ACCEPTED),
         first => events(first.flatten(), exchange, services.clone(), charge),
     }
@@ -77,5 +79,5 @@ fn event(output: Option<Output>, services: &Services) -> Bytes {
     };
     output.write(&mut bytes, services);
     bytes.extend(b"\n\n");
-    bytes.into()
+    charged(bytes, &services.budget)
 }

@@ -6,16 +6,17 @@ use futures_util::StreamExt;
 use mcpbelt_core::internal::legacy::{FOLLOW_TASK, TASK_RESULT};
 use mcpbelt_core::{
     Implementation, JsonObject, LogLevel, Notification, PROTOCOL_VERSION, RpcError, from_value,
+    object_size, parsed_size,
 };
 use serde_json::json;
 
+use super::lasting::Lasting;
 use super::tasks::RELATED_TASK;
 use super::{Session, shape};
+use crate::base::write_json;
 use crate::dispatch::require_offered;
 use crate::handler::{Departure, Outbox, Output, Presence, Reply, Request};
 use crate::transport::exchange::Exchange;
-
-const LEVEL: &str = "log level";
 
 /// What one request has sent so far.
 #[derive(Default)]
@@ -125,13 +126,12 @@ impl Session {
     async fn set_level(&self, mut request: Request) -> Result<(), RpcError> {
         require_offered(self.logs(), &request)?;
         let level: LogLevel = request.require("level")?;
-        let lifetime = self.services().limits.session_ttl;
-        self.write(LEVEL, "", json!(level).as_str().unwrap_or_default(), lifetime).await
+        self.write_lasting(Lasting::Level, "", json!(level).as_str().unwrap_or_default()).await
     }
 
     /// `info` until the client chooses, and while the store is down.
     async fn level(&self) -> LogLevel {
-        let chosen = self.read(LEVEL).await.unwrap_or_default().pop();
+        let chosen = self.read(Lasting::Level.subject()).await.unwrap_or_default().pop();
         chosen.and_then(|level| from_value(level.into()).ok()).unwrap_or(LogLevel::Info)
     }
 
@@ -145,9 +145,16 @@ impl Session {
         request.params.remove("inputResponses");
         let (mut sent, mut rounds) = (Sent::default(), 0);
         let limit = self.services().limits.rounds;
+        // As text, which for small objects is a hundredth of the size.
+        let mut params = Vec::new();
+        if request.presence.is_some() {
+            write_json(&mut params, &request.params);
+        }
         loop {
-            let params = request.presence.is_some().then(|| request.params.clone());
-            let next = params.map(|params| request.with(&request.method, params));
+            let next = request
+                .presence
+                .is_some()
+                .then(|| request.with(&request.method, JsonObject::new()));
             let (asked, mut next) = match (self.round(request, outbox, &mut sent).await, next) {
                 (Reply::InputRequired(asked), Some(next)) => (*asked, next),
                 (reply, _) => return Ok(reply),
@@ -169,8 +176,11 @@ impl Session {
                 // State without a question means "not yet".
                 self.services().runtime.sleep(std::time::Duration::from_millis(250)).await;
             }
+            next.charge
+                .add(&self.services().budget, parsed_size(&params) + object_size(&answers))?;
+            next.params =
+                serde_json::from_slice(&params).map_err(|it| RpcError::internal(it.to_string()))?;
             next.params.insert("inputResponses".into(), answers.into());
-            next.params.remove("requestState");
             next.params
                 .extend(asked.request_state.map(|state| ("requestState".into(), state.into())));
             request = next;

@@ -13,11 +13,12 @@ use mcpbelt_core::{
 };
 
 use super::Session;
+use super::lasting::Lasting;
 use crate::dispatch::require_offered;
 use crate::handler::{Outbox, Output, Reply, Request};
 use crate::transport::exchange::Exchange;
 
-const SUBSCRIBED: &str = "subscriptions";
+const SUBSCRIBED: &str = Lasting::Subscriptions.subject();
 const URI_BYTES: usize = 4 * 1024;
 
 /// How long a subscription waits to be taken up by the stream, of which there may be none.
@@ -55,29 +56,47 @@ impl Session {
         let (services, filter) = (self.services(), self.announced(&request).await?);
         require_offered(filter.is_some_and(|it| it.resource_subscriptions.is_some()), &request)?;
         let uri: String = request.require("uri")?;
-        let (known, limit) = (self.read(SUBSCRIBED).await?, services.limits.subscribed_items);
-        let changes = known.contains(&uri) != on;
-        if on && changes && (known.len() >= limit || uri.len() > URI_BYTES) {
-            return Err(RpcError::invalid_params(format!(
-                "A session may subscribe to {limit} resources, the server's limit \
-                 `subscribed_items`, with URIs of up to {URI_BYTES} bytes."
-            )));
-        }
-        if on && changes {
-            // Tried at once, so that a refusal reaches the client and never the stream.
-            let only = SubscriptionFilter::new().resource_subscriptions([uri.clone()]);
-            self.listen(&request, only).await?;
-        }
-        if on || changes {
-            let registration = self.watch(&taken_up(&uri));
-            let ttl = if on { services.limits.session_ttl } else { Duration::ZERO };
-            self.write(SUBSCRIBED, &uri, &uri, ttl).await?;
-            // The reply promises every later change.
-            if changes {
-                services.runtime.within(UPTAKE, pin!(registration.changes())).await;
-            }
+        let registration = self.watch(&taken_up(&uri));
+        // The reply promises every later change.
+        if self.change_subscription(&request, &uri, on).await? {
+            services.runtime.within(UPTAKE, pin!(registration.changes())).await;
         }
         Ok(())
+    }
+
+    /// Returns whether that has changed anything.
+    async fn change_subscription(
+        &self,
+        request: &Request,
+        uri: &str,
+        on: bool,
+    ) -> Result<bool, RpcError> {
+        let (turns, limit) = (&self.edge.subscribing, self.services().limits.subscribed_items);
+        let _turn = turns[usize::from(self.topic("").as_bytes()[0]) % turns.len()].lock().await;
+        let known = self.read(SUBSCRIBED).await?;
+        let was_on = known.iter().any(|known| known == uri);
+        let remove = || self.write(SUBSCRIBED, uri, "", Duration::ZERO);
+        if !on {
+            return if was_on { remove().await.map(|()| true) } else { Ok(false) };
+        }
+        let too_many = RpcError::invalid_params(format!(
+            "A session may subscribe to {limit} resources, the server's limit `subscribed_items`, \
+             with URIs of up to {URI_BYTES} bytes."
+        ));
+        if !was_on {
+            if known.len() >= limit || uri.len() > URI_BYTES {
+                return Err(too_many);
+            }
+            // Tried at once, so that a refusal reaches the client and never the stream.
+            self.listen(request, SubscriptionFilter::new().resource_subscriptions([uri.into()]))
+                .await?;
+        }
+        self.write_lasting(Lasting::Subscriptions, uri, uri).await?;
+        // Another replica may have taken the last place meanwhile.
+        if !was_on && self.read(SUBSCRIBED).await?.len() > limit {
+            return remove().await.and(Err(too_many));
+        }
+        Ok(!was_on)
     }
 
     /// The changes for the client of a pipe, until the server stops.
@@ -159,6 +178,11 @@ impl Session {
         let mut asked = current.asked.clone();
         if let Some(uris) = &mut asked.resource_subscriptions {
             *uris = self.read(SUBSCRIBED).await?;
+            // There may be too many for a moment. Those that are followed already go first.
+            let followed =
+                BTreeSet::from_iter(current.asked.resource_subscriptions.iter().flatten());
+            uris.sort_by_key(|uri| !followed.contains(uri));
+            uris.truncate(self.services().limits.subscribed_items);
         }
         let mut old = std::mem::replace(current, self.listen(like, asked).await?);
         while let Some(Some(change)) = old.next().now_or_never() {

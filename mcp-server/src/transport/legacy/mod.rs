@@ -8,6 +8,7 @@ mod call;
 mod changes;
 mod cursor;
 mod handshake;
+mod lasting;
 mod notes;
 #[cfg(feature = "run")]
 pub(crate) mod pipe;
@@ -38,11 +39,17 @@ use crate::store::LazyStore;
 pub(crate) struct Edge {
     pub(super) backend: Arc<Backend>,
     listings: shape::Listings,
+    /// So that a session's subscriptions are counted and made one at a time. Sessions share these.
+    subscribing: [tokio::sync::Mutex<()>; 16],
 }
 
 impl Edge {
     pub(crate) fn new(backend: Arc<Backend>) -> Arc<Self> {
-        Arc::new(Self { backend, listings: shape::Listings::default() })
+        Arc::new(Self {
+            backend,
+            listings: shape::Listings::default(),
+            subscribing: Default::default(),
+        })
     }
 }
 

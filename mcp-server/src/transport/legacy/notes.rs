@@ -35,11 +35,11 @@ impl Session {
     }
 
     /// A digest, so that a reader of the store cannot act as the session.
-    fn topic(&self, what: &str) -> String {
+    pub(super) fn topic(&self, what: &str) -> String {
         digest([&self.params.id.clone().into(), &what.into()])
     }
 
-    async fn open_store(&self) -> Result<&OpenStore, RpcError> {
+    pub(super) async fn open_store(&self) -> Result<&OpenStore, RpcError> {
         if self.params.id.is_none() {
             let advice = "This needs a session. Send `initialize`, and then its Mcp-Session-Id.";
             return Err(RpcError::invalid_request(advice));

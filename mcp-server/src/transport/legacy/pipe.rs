@@ -6,7 +6,7 @@ use mcpbelt_core::internal::legacy::INITIALIZED;
 use mcpbelt_core::{Message, Notification, Rejection, RequestId, Response, RpcError};
 
 use super::{Edge, Notes, Parsed, Session, SessionParams, begins_session, running};
-use crate::base::Delivery;
+use crate::base::{Charge, Delivery};
 use crate::handler::{Reply, Request, write_error};
 use crate::transport::exchange::Exchange;
 
@@ -35,18 +35,24 @@ impl LegacyPipe {
         Self { edge, session: None, delivery }
     }
 
-    pub(crate) async fn receive(&mut self, message: Parsed, line: &[u8]) -> Routed {
+    /// It takes the `charge` for what is parsed if it starts anything.
+    pub(crate) async fn receive(
+        &mut self,
+        message: Parsed,
+        line: &[u8],
+        charge: &mut Charge,
+    ) -> Routed {
         match (message, self.session.clone()) {
             (Ok(Message::Request(request)), _) if request.meta.protocol_version.is_none() => {
-                self.request(request)
+                self.request(request, charge)
             }
             (message @ Ok(Message::Request(_)), _) | (message, None) => Routed::Modern(message),
             (Ok(message), Some(session)) => session.other_message(message).await,
-            (Err(rejection), Some(session)) => session.no_message(rejection, line).await,
+            (Err(rejection), Some(session)) => session.no_message(rejection, line, charge).await,
         }
     }
 
-    fn request(&mut self, request: mcpbelt_core::Request) -> Routed {
+    fn request(&mut self, request: mcpbelt_core::Request, charge: &mut Charge) -> Routed {
         let id = request.id.clone();
         if let Some(edge) = self.edge.clone().filter(|_| begins_session(&request)) {
             let params = match SessionParams::new(&edge.backend.services, &request.params) {
@@ -58,8 +64,9 @@ impl LegacyPipe {
         }
         match self.session.clone() {
             Some(session) => {
+                let request = Request { charge: std::mem::take(charge), ..request.into() };
                 let exchange = Exchange::paced(Some(session.outbox()), |outbox| async move {
-                    session.answer(request.into(), outbox.as_deref()).await
+                    session.answer(request, outbox.as_deref()).await
                 });
                 Routed::Start(id, exchange)
             }
@@ -95,7 +102,12 @@ impl Session {
     }
 
     /// What is not one message may still be a batch of them, or be meant as an answer.
-    async fn no_message(self: Arc<Self>, rejection: Rejection, line: &[u8]) -> Routed {
+    async fn no_message(
+        self: Arc<Self>,
+        rejection: Rejection,
+        line: &[u8],
+        charge: &mut Charge,
+    ) -> Routed {
         if rejection.id.is_some() {
             let failed =
                 Response { id: rejection.id.clone(), result: Err(*rejection.error.clone()) };
@@ -105,8 +117,10 @@ impl Session {
         }
         match self.read_batch(line) {
             Some(Ok(batch)) => {
-                let id = self.services().runtime.random_id().into();
+                let (id, charge) =
+                    (self.services().runtime.random_id().into(), std::mem::take(charge));
                 let exchange = Exchange::paced(Some(self.outbox()), |outbox| async move {
+                    let _parsed = charge;
                     self.answer_batch(batch, Request::from, outbox.as_deref()).await
                 });
                 Routed::Start(id, exchange)

@@ -6,21 +6,27 @@ mod streams;
 use std::collections::HashMap;
 use std::pin::pin;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
+use bytes::Bytes;
 use futures_util::{FutureExt, StreamExt};
 use lines::Lines;
 use mcpbelt_core::{Cancelled, Message, Notification, Rejection, RequestId, RpcError};
 use streams::{BATCH_BYTES, Channels};
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
+use tokio::sync::{Semaphore, mpsc};
 use tokio::task::{AbortHandle, unconstrained};
 
 use super::Backend;
+use super::admission::{Admission, Admitted};
 use super::exchange::Exchange;
-use super::legacy::Edge;
 use super::legacy::pipe::{LegacyPipe, Routed};
-use crate::base::{Delivery, Error, Services, lock, write_json};
+use super::legacy::{Edge, Parsed};
+use crate::base::{Charge, Delivery, Error, NoRoom, Services, lock, write_json};
 use crate::handler::{Departure, DepartureCell, Output, Presence, Request, write_error};
+
+/// How often a line that waits for memory looks whether there is some.
+const MEMORY_POLL: Duration = Duration::from_millis(5);
 
 /// Serves stdin and stdout. Their end is the server's.
 pub(crate) async fn serve_stdio(
@@ -103,9 +109,8 @@ impl Drop for CancelAll {
 
 struct Pipe {
     backend: Arc<Backend>,
-    /// Room for more requests, by number and by size.
+    /// Room for more requests.
     calls: Arc<Semaphore>,
-    bytes: Arc<Semaphore>,
     /// The last wait for room was in vain, so requests are refused until there is some.
     is_jammed: bool,
     running: Running,
@@ -123,12 +128,9 @@ impl Pipe {
         delivery: Delivery,
     ) -> Self {
         let limits = &backend.services.limits;
-        let semaphore =
-            |permits: usize| Arc::new(Semaphore::new(permits.min(Semaphore::MAX_PERMITS)));
         Self {
             backend: backend.clone(),
-            calls: semaphore(limits.stdio_calls.max(1)),
-            bytes: semaphore(limits.bytes_in_flight.max(limits.message_bytes)),
+            calls: Arc::new(Semaphore::new(limits.stdio_calls.clamp(1, Semaphore::MAX_PERMITS))),
             is_jammed: false,
             running: Running::default(),
             output,
@@ -159,22 +161,32 @@ impl Pipe {
     }
 
     async fn receive(&mut self, line: Vec<u8>) {
-        let limits = &self.backend.services.limits;
-        let message = if line.len() > limits.message_bytes {
-            let mut rejection = Rejection::new(&line, limits.too_large());
-            // Its id may lie beyond the part that was kept.
-            rejection.expects_response |= line.starts_with(b"{");
-            Err(rejection)
-        } else if line.trim_ascii().is_empty() {
+        let is_cut = line.len() > self.backend.services.limits.message_bytes;
+        if !is_cut && line.trim_ascii().is_empty() {
             return;
+        }
+        let line = Bytes::from(line);
+        let parsed = if is_cut {
+            Err(self.backend.services.limits.too_large())
         } else {
-            Message::parse(&line)
+            self.parse(&line).await
         };
-        match self.legacy.receive(message, &line).await {
+        let (message, Admitted { mut params, open }, whole) = match parsed {
+            Ok((message, admitted)) => (message, admitted, &line[..]),
+            Err(error) => {
+                let mut rejection = Rejection::new(&line, error);
+                // Its id may lie beyond the part that was kept.
+                rejection.expects_response |= is_cut && line.starts_with(b"{");
+                // Nor is it to be parsed as a batch.
+                (Err(rejection), Admitted::default(), &[][..])
+            }
+        };
+        match self.legacy.receive(message, whole, &mut params).await {
             Routed::Modern(Ok(Message::Request(request))) => {
-                let mut request = Request { delivery: self.delivery, ..request.into() };
+                let mut request =
+                    Request { delivery: self.delivery, charge: params, ..request.into() };
                 let (id, kind) = (request.id.clone(), self.classify(&mut request));
-                self.start(id, line.len(), Exchange::new(&self.backend, request, true), kind).await;
+                self.start(id, open, Exchange::new(&self.backend, request, true), kind).await;
             }
             Routed::Modern(Ok(Message::Notification(Notification::Cancelled(it)))) => {
                 self.cancel(&it.request_id, Departure::from(&it));
@@ -182,12 +194,10 @@ impl Pipe {
             Routed::Modern(Err(it)) if it.expects_response => self.refuse(it.id, *it.error),
             Routed::Modern(Err(it)) => tracing::warn!("a line on stdin was skipped: {it}"),
             Routed::Modern(Ok(_)) | Routed::Nothing => {}
-            Routed::Start(id, exchange) => {
-                self.start(id, line.len(), exchange, CallKind::Plain).await
-            }
+            Routed::Start(id, exchange) => self.start(id, open, exchange, CallKind::Plain).await,
             Routed::Replace(id, exchange) => {
                 self.cancel(&id, Departure::Cancelled);
-                self.start(id, 0, exchange, CallKind::Endless).await;
+                self.start(id, open, exchange, CallKind::Endless).await;
             }
             Routed::Write(response) => {
                 write_line(&mut self.unsent, Output::Written(response), &self.backend.services)
@@ -196,6 +206,35 @@ impl Pipe {
         if self.unsent.len() >= BATCH_BYTES {
             self.flush().await;
         }
+    }
+
+    /// A large line waits for room first. A small one may be the cancellation that makes room.
+    async fn parse(&mut self, line: &Bytes) -> Result<(Parsed, Admitted), RpcError> {
+        let (services, mut admission) =
+            (self.backend.services.clone(), Admission::new(line, Charge::default()));
+        let early = admission.is_small().then(|| Message::parse(line));
+        if let Some(message @ Ok(Message::Notification(_) | Message::Response(_))) = early {
+            return Ok((message, Admitted::default()));
+        }
+        let mut reserved = admission.reserve(&services.budget, line.len());
+        if let Err(NoRoom::Now { .. }) = reserved {
+            let freed = async {
+                loop {
+                    services.runtime.sleep(MEMORY_POLL).await;
+                    if admission.reserve(&services.budget, line.len()).is_ok() {
+                        return Ok(());
+                    }
+                }
+            };
+            reserved = self.hold_back(freed).await.unwrap_or(reserved);
+        }
+        reserved?;
+        let message = match early {
+            Some(message) => message,
+            None => admission.parse(&services, line).await,
+        };
+        let admitted = admission.admit(&services.budget, message.as_ref().ok())?;
+        Ok((message, admitted))
     }
 
     fn classify(&self, request: &mut Request) -> CallKind {
@@ -224,14 +263,20 @@ impl Pipe {
     }
 
     /// Runs an exchange as far as it goes without waiting, and only then gives it a task.
-    async fn start(&mut self, id: RequestId, size: usize, mut exchange: Exchange, kind: CallKind) {
+    async fn start(
+        &mut self,
+        id: RequestId,
+        charge: Charge,
+        mut exchange: Exchange,
+        kind: CallKind,
+    ) {
         if lock(&self.running).contains_key(&id) {
             let reused = "This id belongs to a request that is still in flight. Use a new one.";
             return self.refuse(Some(id), RpcError::invalid_request(reused));
         }
-        let Some(room) = self.room(size).await else {
-            let busy = "The server has too much in flight (its limits `stdio_calls` and \
-                        `bytes_in_flight`). Nothing was run; wait for a reply, or cancel a request.";
+        let Some(room) = self.hold_back(self.calls.clone().acquire_owned()).await else {
+            let busy = "The server has too much in flight (its limit `stdio_calls`). Nothing was run; \
+                        wait for a reply, or cancel a request.";
             return self.refuse(Some(id), RpcError::internal(busy));
         };
         if let Some(first) = exchange.next().now_or_never() {
@@ -259,23 +304,21 @@ impl Pipe {
                 let Some(next) = next.filter(|_| is_wanted) else { break };
                 let mut line = Vec::new();
                 write_line(&mut line, next, &services);
+                let mut unsent = Charge::default();
+                unsent.force(&services.budget, line.len());
                 if output.send(line).await.is_err() || is_last {
                     break;
                 }
             }
-            drop(room);
+            drop((room, charge));
         });
         calls.insert(key, RunningCall { task: task.abort_handle(), kind });
     }
 
     /// Waits for room for one more request, which holds back the host. But nothing is read in the
     /// meantime, not even a cancellation or the end, so the wait is given up if no call ends.
-    async fn room(&mut self, size: usize) -> Option<[OwnedSemaphorePermit; 2]> {
-        let (calls, bytes) = (self.calls.clone(), self.bytes.clone());
-        let size = size.try_into().unwrap_or(u32::MAX);
-        let mut room = pin!(async {
-            Some([calls.acquire_owned().await.ok()?, bytes.acquire_many_owned(size).await.ok()?])
-        });
+    async fn hold_back<T>(&mut self, room: impl Future<Output = T>) -> Option<T> {
+        let mut room = pin!(room);
         let mut found = unconstrained(&mut room).now_or_never();
         while found.is_none() && !self.is_jammed {
             self.flush().await;
@@ -285,7 +328,7 @@ impl Pipe {
             self.is_jammed = self.output.capacity() > 0;
         }
         self.is_jammed = found.is_none();
-        found.flatten()
+        found
     }
 
     async fn flush(&mut self) {

@@ -45,20 +45,74 @@ async fn a_request_may_have_message_bytes_whether_or_not_it_says_its_length() {
 }
 
 #[tokio::test]
-async fn open_requests_may_fill_bytes_in_flight_and_those_of_16_kib_are_not_counted() {
-    let server = limited(idle(), |it| (it.message_bytes, it.bytes_in_flight) = (40_000, 60_000));
+async fn subscriptions_and_large_requests_leave_an_eighth_of_bytes_in_flight_to_small_calls() {
+    let server =
+        limited(idle(), |it| (it.message_bytes, it.bytes_in_flight) = (200_000, 1_600_000));
     let _tools = server.live_tools();
     let (call, listen) = (call(json!({})), listen(json!({"toolsListChanged": true})));
     let mut held = Vec::new();
-    for (more, room) in [(40_000, 20_000), (20_000, 16 << 10)] {
-        held.push(open(&server, padded(&listen, more)).await);
-        assert_eq!(post(&server, padded(&call, room)).await.text(), "Done.");
-        let refusal = post(&server, padded(&call, room + 1)).await;
-        refusal.refused(503, -32603, "`bytes_in_flight`");
-        assert!(refusal.headers.contains_key("retry-after"));
-    }
+    let refusal = loop {
+        match open(&server, padded(&listen, 10_000)).await {
+            stream if stream.headers()["content-type"] == "text/event-stream" => held.push(stream),
+            _ => break post(&server, padded(&listen, 10_000)).await,
+        }
+    };
+    refusal.refused(200, -32603, "`bytes_in_flight`");
+    assert!((60..140).contains(&held.len()), "{}", held.len());
+    let large = post(&server, padded(&call, 100_000)).await;
+    assert_eq!(large.refused(503, -32603, "`bytes_in_flight`")["data"]["retryable"], true);
+    assert!(large.headers.contains_key("retry-after") && large.messages[0]["id"] == 1);
+    assert_eq!(post(&server, padded(&call, 20_000)).await.text(), "Done.");
     drop(held);
-    assert_eq!(post(&server, padded(&call, 40_000)).await.text(), "Done.");
+    assert_eq!(post(&server, padded(&call, 200_000)).await.text(), "Done.");
+}
+
+#[tokio::test]
+async fn a_request_is_charged_for_what_it_takes_once_parsed_wherever_that_hides() {
+    #[derive(serde::Deserialize, schemars::JsonSchema)]
+    struct Items {
+        items: Vec<Value>,
+    }
+    let count = Tool::new("t", "", async |Args(Items { items })| items.len().to_string());
+    let server = limited(count, |it| (it.message_bytes, it.bytes_in_flight) = (200_000, 1_600_000));
+    let tiny = |count| json!(vec![json!({"": 0}); count]);
+    assert_eq!(send(&server, &call(json!({"items": tiny(1500)}))).await.text(), "1500");
+    send(&server, &call(json!({"items": tiny(2500)}))).await.refused(
+        413,
+        -32600,
+        "`bytes_in_flight`",
+    );
+
+    // As text it is small, and once it is mended it is not.
+    let as_text = |count| call(json!({"items": tiny(count).to_string()}));
+    assert_eq!(send(&server, &as_text(1500)).await.text(), "1500");
+    send(&server, &as_text(2500)).await.refused(400, -32600, "`bytes_in_flight`");
+    assert_eq!(send(&server, &call(json!({"items": [tiny(2500).to_string()]}))).await.text(), "1");
+}
+
+#[tokio::test]
+async fn replies_that_are_not_read_count_towards_bytes_in_flight() {
+    let fill = Tool::new("t", "", async || "x".repeat(1_000_000));
+    let server = limited(fill, |it| (it.message_bytes, it.bytes_in_flight) = (200_000, 1_600_000));
+    let unread =
+        [open(&server, http(&call(json!({})))).await, open(&server, http(&call(json!({})))).await];
+    send(&server, &call(json!({}))).await.refused(503, -32603, "`bytes_in_flight`");
+    drop(unread);
+    assert_eq!(send(&server, &call(json!({}))).await.text().len(), 1_000_000);
+}
+
+#[tokio::test]
+async fn on_lambda_the_budget_follows_the_functions_memory_unless_it_is_set() {
+    let in_function = |server: Server, mib: &'static str| {
+        server
+            .with_vars(|name| (name == "AWS_LAMBDA_FUNCTION_MEMORY_SIZE").then(|| mib.into()))
+            .unwrap()
+    };
+    let heavy = call(json!({"items": vec![json!({"": 0}); 100_000]}));
+    send(&in_function(serving(idle()), "128"), &heavy).await.refused(413, -32600, "of 67108864");
+    assert_eq!(send(&in_function(serving(idle()), "256"), &heavy).await.text(), "Done.");
+    let set = limited(idle(), |it| it.bytes_in_flight = 100 << 20);
+    assert_eq!(send(&in_function(set, "128"), &heavy).await.text(), "Done.");
 }
 
 #[tokio::test]

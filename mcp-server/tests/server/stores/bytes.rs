@@ -213,7 +213,7 @@ impl TaskStore for FileStore {
         })
     }
 
-    fn sweep_tasks(&self, limit: usize) -> Pending<'_, usize> {
+    fn sweep(&self, limit: usize) -> Pending<'_, usize> {
         self.call(move |files| {
             let (_, mut expired) = files.tasks()?;
             expired.truncate(limit);

@@ -39,7 +39,7 @@ async fn an_idle_worker_claims_nothing_and_asks_once_in_each_lease() {
         let cluster = Cluster::default();
         cluster.store.spy().gives_no_hints = gives_no_hints;
         cluster.replica("a", sleeper(HOUR)).begin(json!({})).await;
-        let expected = [("next_due", 6), ("read_log", log_reads), ("sweep_tasks", 1)];
+        let expected = [("next_due", 6), ("read_log", log_reads), ("sweep", 1)];
         assert_eq!(idle_minute(&cluster).await, expected);
     }
 }

@@ -59,7 +59,7 @@ pub(in crate::store) async fn open(
         migrate(&connection.client, &connector.begin).await?;
     }
     let pool = deadpool::managed::Pool::builder(connector).max_size(CONNECTIONS).build();
-    Ok(Arc::new(Sql(Pool(pool.map_err(StoreError::other)?))))
+    Ok(Arc::new(Sql::new(Pool(pool.map_err(StoreError::other)?))))
 }
 
 async fn connect_within<T>(
@@ -166,6 +166,7 @@ impl Engine for Pool {
     const NOW: &'static str = "(date_part('epoch', now()) * 1000)::bigint";
     const GREATEST: &'static str = "greatest";
     const SKIP_LOCKED: &'static str = "FOR UPDATE SKIP LOCKED";
+    const HAS_PARALLEL_WRITERS: bool = true;
 
     fn read(&self, statement: Statement) -> Pending<'_, Vec<Cells>> {
         self.transaction(vec![statement])

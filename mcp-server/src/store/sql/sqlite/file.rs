@@ -1,6 +1,6 @@
 //! Opening a SQLite file, and bringing its tables up to date.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 use std::{fs, io};
 
@@ -17,7 +17,7 @@ pub(super) const IN_MEMORY: &str = ":memory:";
 const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Room for every statement that the store has.
-const PREPARED_STATEMENTS: usize = 32;
+const PREPARED_STATEMENTS: usize = 48;
 
 pub(super) fn connect(path: &Path) -> Result<Connection, StoreError> {
     let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
@@ -26,7 +26,8 @@ pub(super) fn connect(path: &Path) -> Result<Connection, StoreError> {
     connection.set_prepared_statement_cache_capacity(PREPARED_STATEMENTS);
     // With less than `FULL`, a power cut could lose a task whose id has been given out. On macOS
     // it could without `fullfsync` too.
-    let settings = "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA foreign_keys = ON;";
+    let settings = "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA foreign_keys = ON; \
+                    PRAGMA journal_size_limit = 4194304;";
     connection.execute_batch(settings).map_err(failed)?;
     Ok(connection)
 }
@@ -45,6 +46,10 @@ pub(super) fn open(path: &Path, mode: OpenMode) -> Result<Connection, StoreError
         return Err(schema::no_store());
     }
     let is_behind = version.upgrade()?.is_some();
+    if !version.has_tables() && path != Path::new(IN_MEMORY) {
+        // This lets the file shrink. Where it fails, another process is making the file, and has set it.
+        let _ = connection.pragma_update(None, "auto_vacuum", "INCREMENTAL");
+    }
     use_write_ahead_log(&connection)?;
     if is_behind {
         migrate(&mut connection)?;
@@ -110,4 +115,45 @@ fn migrate(connection: &mut Connection) -> Result<(), StoreError> {
         locked.execute_batch(&script).map_err(failed)?;
     }
     locked.commit().map_err(failed)
+}
+
+/// The files that a connection has open. On Unix it goes on writing to them when they are deleted.
+#[derive(Default)]
+pub(super) struct Files(Vec<(PathBuf, Identity)>);
+
+type Identity = (u64, u64);
+
+#[cfg(unix)]
+fn identity(path: &Path) -> Option<Identity> {
+    use std::os::unix::fs::MetadataExt;
+    fs::metadata(path).ok().map(|file| (file.dev(), file.ino()))
+}
+
+/// Elsewhere an open file cannot be deleted.
+#[cfg(not(unix))]
+fn identity(_: &Path) -> Option<Identity> {
+    None
+}
+
+impl Files {
+    /// The database at `path`, which is open, and its write-ahead log.
+    pub(super) fn at(path: &Path) -> Self {
+        let Ok(database) = path.canonicalize() else { return Self::default() };
+        let mut log = database.clone().into_os_string();
+        log.push("-wal");
+        let with_identity = |path: PathBuf| identity(&path).map(|identity| (path, identity));
+        Self([database, log.into()].into_iter().filter_map(with_identity).collect())
+    }
+
+    /// Fails if what is written now would be gone at the next start.
+    pub(super) fn check(&self) -> Result<(), StoreError> {
+        let Some((path, _)) = self.0.iter().find(|(path, then)| identity(path) != Some(*then))
+        else {
+            return Ok(());
+        };
+        Err(StoreError::other(format_args!(
+            "{} was deleted or replaced while the server ran, so nothing can be kept; restart the server",
+            path.display()
+        )))
+    }
 }

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use file::Files;
 use futures_util::{StreamExt, stream};
 use rusqlite::ErrorCode;
 use thread::Thread;
@@ -20,6 +21,10 @@ const HINT_POLL: Duration = Duration::from_millis(100);
 
 const HINT_LIFETIME: Duration = Duration::from_secs(10);
 
+/// A mebibyte of free pages is not worth giving back, and as much is moved at a time.
+const SPARE_PAGES: u64 = 256;
+const PAGES_PER_SHRINK: usize = 256;
+
 /// Reads have a connection of their own, and so never wait for a commit.
 struct Sqlite {
     reader: Thread,
@@ -31,11 +36,15 @@ pub(in crate::store) async fn open(
     mode: OpenMode,
 ) -> Result<Arc<dyn Store>, StoreError> {
     let opening = tokio::task::spawn_blocking(move || {
-        let writer = Thread::writer(file::open(&path, mode)?)?;
-        let is_in_memory = path == Path::new(file::IN_MEMORY);
+        let (connection, is_in_memory) =
+            (file::open(&path, mode)?, path == Path::new(file::IN_MEMORY));
+        let writer = Thread::writer(
+            connection,
+            if is_in_memory { Files::default() } else { Files::at(&path) },
+        )?;
         let reader =
             if is_in_memory { writer.clone() } else { Thread::reader(file::connect(&path)?)? };
-        Ok(Arc::new(Sql(Sqlite { reader, writer })) as _)
+        Ok(Arc::new(Sql::new(Sqlite { reader, writer })) as _)
     });
     opening.await.map_err(StoreError::other)?
 }
@@ -44,6 +53,7 @@ impl Engine for Sqlite {
     const NOW: &'static str = "CAST(round(unixepoch('subsec') * 1000) AS INTEGER)";
     const GREATEST: &'static str = "max";
     const SKIP_LOCKED: &'static str = "";
+    const HAS_PARALLEL_WRITERS: bool = false;
 
     fn read(&self, statement: Statement) -> Pending<'_, Vec<Cells>> {
         Box::pin(self.reader.run(vec![statement], Vec::new()))
@@ -77,6 +87,22 @@ impl Engine for Sqlite {
             let last = self.read(last).await?.pop().ok_or_else(damaged)?.count()?;
             let reader = HintReader { reader: self.reader.clone(), log: log.into(), last };
             Ok(Some(stream::unfold(reader, HintReader::next).flat_map(stream::iter).boxed()))
+        })
+    }
+
+    /// A file that release 0.1.0 made cannot shrink. Its free pages are used again all the same.
+    fn shrink(&self, limit: usize) -> Pending<'_, usize> {
+        Box::pin(async move {
+            let free = "SELECT freelist_count FROM pragma_freelist_count, pragma_auto_vacuum WHERE auto_vacuum = 2";
+            let free = self.read(Statement::new(free)).await?.pop().map(|mut cells| cells.count());
+            if free.transpose()?.unwrap_or(0) < SPARE_PAGES {
+                return Ok(0);
+            }
+            let pages = limit.min(PAGES_PER_SHRINK);
+            self.transaction(vec![Statement::new(format!("PRAGMA incremental_vacuum({pages})"))])
+                .await?;
+            // The file is cut only when the write-ahead log is moved into it.
+            self.read(Statement::new("PRAGMA wal_checkpoint(PASSIVE)")).await.map(|_| pages)
         })
     }
 }

@@ -9,7 +9,8 @@ use tokio::sync::oneshot;
 
 use super::super::statement::{Cell, Cells, REPLACE_ROW, Statement};
 use super::failed;
-use crate::store::{Row, StoreError};
+use super::file::Files;
+use crate::store::{Row, StoreError, StoreErrorKind};
 
 const WRITES_PER_COMMIT: usize = 256;
 
@@ -34,14 +35,14 @@ impl Thread {
         })
     }
 
-    pub(super) fn writer(connection: Connection) -> Result<Self, StoreError> {
+    pub(super) fn writer(connection: Connection, files: Files) -> Result<Self, StoreError> {
         Self::spawn(move |jobs| {
             while let Ok(first) = jobs.recv() {
                 let mut waiting = vec![first];
                 waiting.extend(jobs.try_iter().take(WRITES_PER_COMMIT - 1));
                 // A caller that has given up has been told that its write failed.
                 waiting.retain(|job| !job.reply.is_closed());
-                commit(&connection, waiting);
+                commit(&connection, &files, waiting);
             }
         })
     }
@@ -63,22 +64,34 @@ impl Thread {
     }
 }
 
-fn commit(connection: &Connection, jobs: Vec<Job>) {
-    let transaction = match Transaction::new_unchecked(connection, TransactionBehavior::Immediate) {
-        Ok(transaction) => transaction,
-        Err(error) => return fail(jobs, &failed(error)),
-    };
-    let results: Result<Vec<_>, _> = jobs.iter().map(|job| job.execute(&transaction)).collect();
-    match results.and_then(|results| transaction.commit().map(|()| results)) {
+fn commit(connection: &Connection, files: &Files, jobs: Vec<Job>) {
+    let mut committed = try_commit(connection, &jobs);
+    // The write-ahead log may be what fills the disk.
+    if committed.as_ref().is_err_and(|error| error.kind() == StoreErrorKind::Full)
+        && connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)").is_ok()
+    {
+        committed = try_commit(connection, &jobs);
+    }
+    match committed {
+        Ok(_) if let Err(error) = files.check() => fail(jobs, &error),
         Ok(results) => {
             for (job, rows) in jobs.into_iter().zip(results) {
                 let _ = job.reply.send(Ok(rows));
             }
         }
         // One write that does not fit on the disk is no reason to fail the others.
-        Err(_) if jobs.len() > 1 => jobs.into_iter().for_each(|job| commit(connection, vec![job])),
-        Err(error) => fail(jobs, &failed(error)),
+        Err(error) if jobs.len() > 1 && error.kind() != StoreErrorKind::Unavailable => {
+            jobs.into_iter().for_each(|job| commit(connection, files, vec![job]));
+        }
+        Err(error) => fail(jobs, &error),
     }
+}
+
+fn try_commit(connection: &Connection, jobs: &[Job]) -> Result<Vec<Vec<Cells>>, StoreError> {
+    let transaction =
+        Transaction::new_unchecked(connection, TransactionBehavior::Immediate).map_err(failed)?;
+    let results = jobs.iter().map(|job| job.execute(&transaction)).collect::<Result<_, _>>();
+    results.and_then(|results| transaction.commit().map(|()| results)).map_err(failed)
 }
 
 fn fail(jobs: Vec<Job>, error: &StoreError) {
