@@ -68,7 +68,7 @@ enum Command {
     Server(Box<ServerCommand>),
     /// Find the tools that fit a need, as the gateway's model would
     Search(Search),
-    /// Serve many servers as one, behind six small tools and a policy
+    /// Serve many servers as one, behind eight small tools and a policy
     Gateway(gateway::Options),
     /// Show what the servers' tools cost in every prompt, beside what the gateway's do
     Cost(Cost),

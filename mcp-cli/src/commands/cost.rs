@@ -2,7 +2,7 @@
 
 use clap::Args;
 use mcpbelt_client::catalog::Health;
-use mcpbelt_client::protocol::{Action, Tool};
+use mcpbelt_client::protocol::{Action, TaskTools, Tool};
 use mcpbelt_client::toolbox::Toolbox;
 use serde::Serialize;
 use serde_json::json;
@@ -80,7 +80,9 @@ impl Cost {
         }
         servers.sort_by_key(|(_, size)| std::cmp::Reverse(size.tokens));
         let catalog = servers.iter().fold(Size::default(), |all, (_, size)| all.plus(size));
-        let gateway = Size::of(toolbox.tools().await.map_err(Failure::usage)?.iter());
+        let (own, waiting) =
+            (toolbox.tools().await.map_err(Failure::usage)?, TaskTools::default().definitions());
+        let gateway = Size::of(own.iter().chain(&waiting));
 
         let output = Output::new(self.json);
         if self.json {

@@ -38,9 +38,9 @@ fn a_model_that_cannot_be_downloaded_is_told_of_and_the_search_goes_on() {
 fn cost_sets_the_catalog_beside_the_gateway() {
     let cost = both_eras().run(&["cost", "--json", "--config", "list"]).json();
     let tokens = |size: &Value| size["tokens"].as_u64().unwrap();
-    assert_eq!([&cost["catalog"]["tools"], &cost["gateway"]["tools"]], [16, 6]);
+    assert_eq!([&cost["catalog"]["tools"], &cost["gateway"]["tools"]], [16, 8]);
     assert_eq!(tokens(&cost["catalog"]), tokens(&cost["servers"][0]) + tokens(&cost["servers"][1]));
-    assert!((200..450).contains(&tokens(&cost["gateway"])), "{cost}");
+    assert!((200..600).contains(&tokens(&cost["gateway"])), "{cost}");
 }
 
 #[tokio::test(flavor = "multi_thread")]
