@@ -14,6 +14,7 @@ use serde::de::DeserializeOwned;
 
 use crate::connection::Connection;
 use crate::task_action::TaskAction;
+use crate::unfinished::listed_tools;
 use crate::{Call, Client, Error};
 
 /// A task on a server. Its [`id`](Self::id) is all there is to it: save that, and
@@ -45,6 +46,12 @@ impl Client {
     pub fn task(&self, id: impl Into<String>) -> TaskHandle {
         let (connection, headers) = (self.connection.clone(), HeaderMap::new());
         TaskHandle { connection, id: id.into(), headers, tools: None }
+    }
+
+    /// The names of `wait_for_task` and `cancel_task`, if the server lists those tools. A tool of
+    /// the server's own that has such a name is not taken for one.
+    pub async fn task_tools(&self) -> Result<Option<TaskTools>, Error> {
+        listed_tools(&self.connection, None).await
     }
 }
 

@@ -19,7 +19,7 @@ use crate::follow::{FollowError, Outage};
 use crate::follower::DEFAULT_POLL;
 use crate::round::Round;
 use crate::round_loop::{self, MultiRound};
-use crate::{Client, Error, Pages};
+use crate::{Error, Pages};
 
 /// If a tool's result says that it is not finished, how to go on, and the task as observers see it.
 pub(crate) fn task_of(result: &JsonObject) -> Option<(Unfinished, Task)> {
@@ -30,14 +30,6 @@ pub(crate) fn task_of(result: &JsonObject) -> Option<(Unfinished, Task)> {
     let mut task = Task::new(&unfinished.task_id, TaskStatus::Working, &now, &now, None);
     task.meta = result.meta;
     Some((unfinished, task))
-}
-
-impl Client {
-    /// The names of `wait_for_task` and `cancel_task`, if the server lists those tools. A tool of
-    /// the server's own that has such a name is not taken for one.
-    pub async fn task_tools(&self) -> Result<Option<TaskTools>, Error> {
-        listed_tools(&self.connection, None).await
-    }
 }
 
 pub(crate) async fn listed_tools(
