@@ -110,7 +110,8 @@ impl Crawl {
         self
     }
 
-    /// Ends early when `stop` does, with a snapshot that has gaps.
+    /// Ends early when `stop` does, with a snapshot that has gaps. Sorting that takes time with every
+    /// entry. To end at once, drop the future of [`run`](Self::run), which loses nothing.
     pub fn until(mut self, stop: impl Future<Output = ()> + Send + 'static) -> Self {
         self.stop = stop.boxed();
         self

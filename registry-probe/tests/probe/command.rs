@@ -114,6 +114,36 @@ fn a_crawl_goes_on_after_sigkill_and_after_ctrl_c() {
 }
 
 #[test]
+fn ctrl_c_ends_a_crawl_that_is_still_sealing_and_loses_nothing() {
+    let (scratch, runtime, entries) =
+        (Scratch::new(), Runtime::new().unwrap(), Vec::from_iter(skewed(450, 5)));
+    let registry = Arc::new(Registry::new(entries.clone()));
+    let origin = runtime.block_on(registry.listen()).unwrap();
+    let count = format!("count --out s --parallel 1 --json --registry {origin}");
+    // Nobody reads this pipe, so sealing lasts for ever.
+    let part = scratch.path("s/entries.jsonl.part");
+    std::fs::create_dir(scratch.path("s")).unwrap();
+    assert!(std::process::Command::new("mkfifo").arg(&part).status().unwrap().success());
+
+    let mut child = scratch.command(&count).stderr(Stdio::piped()).spawn().unwrap();
+    let journal = || std::fs::read_to_string(scratch.path("s/unfinished.journal"));
+    while !journal().is_ok_and(|journal| journal.contains(r#""ranges":[]"#)) {
+        assert!(child.try_wait().unwrap().is_none());
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    let interrupt = format!("kill -INT {}", child.id());
+    std::process::Command::new("sh").args(["-c", &interrupt]).status().unwrap();
+    let ended = child.wait_with_output().unwrap();
+    assert_eq!(ended.status.code(), Some(3));
+    assert!(String::from_utf8_lossy(&ended.stderr).contains("run the same command again"));
+
+    std::fs::remove_file(part).unwrap();
+    let requests = registry.requests();
+    assert_eq!(scratch.run(&count).json(0)["sha256"], scratch.digest(&entries));
+    assert_eq!(registry.requests(), requests);
+}
+
+#[test]
 fn completions_name_the_subcommands_and_their_options() {
     let script = Scratch::new().run("completions zsh").stdout;
     assert!(script.starts_with("#compdef registry-probe") && script.contains("--allow-private"));

@@ -1,5 +1,6 @@
 //! The `registry-probe` command. `docs/registry.md` is its manual.
 
+mod interrupt;
 mod options;
 mod progress;
 
@@ -133,10 +134,11 @@ async fn endpoints(options: Endpoints) -> Result<Report, Error> {
     survey.on_progress(move |done, all| display.surveyed(done, all)).until(interrupt()).run().await
 }
 
-async fn interrupt() {
-    if tokio::signal::ctrl_c().await.is_err() {
-        std::future::pending().await
-    }
+fn interrupt() -> impl Future<Output = ()> {
+    interrupt::watch(|| {
+        warn(&"Interrupted. Nothing is lost: run the same command again to go on.");
+        std::process::exit(INCOMPLETE_OR_FAILED.into())
+    })
 }
 
 fn save(
