@@ -138,6 +138,7 @@ impl Builder {
             layers: None,
             has_tasks: false,
             cancellations: Default::default(),
+            log: Arc::default(),
         };
         let mut connection = Arc::new(modern);
         let (server, legacy) = match detect(&connection, self.era).await {

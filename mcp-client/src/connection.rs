@@ -12,6 +12,7 @@ use crate::cache::ClientCache;
 use crate::cancel::PendingCancellations;
 use crate::known_tools::KnownTools;
 use crate::layer::Next;
+use crate::throttle::LogThrottle;
 use crate::wire::Wire;
 use crate::{Error, Limits};
 
@@ -30,6 +31,7 @@ pub(crate) struct Connection {
     /// Whether both sides have the Tasks extension.
     pub(crate) has_tasks: bool,
     pub(crate) cancellations: PendingCancellations,
+    pub(crate) log: Arc<LogThrottle>,
 }
 
 impl Connection {

@@ -10,6 +10,7 @@ use mcpbelt_core::internal::{InvalidSchema, Validator};
 use mcpbelt_core::{JsonObject, Tool};
 use serde_json::Value;
 
+use crate::throttle::LogThrottle;
 use crate::wire::is_complete;
 use crate::{Error, lock};
 
@@ -75,8 +76,9 @@ impl KnownTool {
         let Some(schema) = self.output_schema.as_ref().filter(|_| succeeded) else { return Ok(()) };
         // The tool has already run, and a schema that we cannot read is no reason to lose its work.
         let compile = || {
+            static LOG: LogThrottle = LogThrottle::new();
             Validator::new(schema)
-                .inspect_err(|e| tracing::warn!("an output schema is not checked: {e}"))
+                .inspect_err(|e| LOG.warn(format_args!("an output schema is not checked: {e}")))
         };
         let Ok(validator) = self.validator.get_or_init(compile) else { return Ok(()) };
         let value = result.get("structuredContent").ok_or("it has no structuredContent")?;

@@ -44,6 +44,8 @@ mod answers;
 #[cfg(feature = "oauth")]
 pub mod auth;
 mod background;
+#[cfg(feature = "toolbox")]
+mod blocking;
 mod builder;
 mod cache;
 mod call;
@@ -84,6 +86,7 @@ mod stopwatch;
 pub mod suggest;
 mod task_action;
 mod tasks;
+mod throttle;
 #[cfg(feature = "toolbox")]
 pub mod toolbox;
 mod tools;

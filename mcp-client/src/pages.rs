@@ -223,7 +223,9 @@ impl Pager {
                 }
                 Err(reason) => {
                     let name = excerpt(&key, 200).into_owned();
-                    tracing::warn!("`{name}` is left out of {}: {reason}", T::METHOD);
+                    self.connection
+                        .log
+                        .warn(format_args!("`{name}` is left out of {}: {reason}", T::METHOD));
                     page.skipped.push(Skipped { name, reason });
                 }
             }

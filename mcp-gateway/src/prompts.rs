@@ -33,9 +33,19 @@ impl Request {
             self.rules().admit(server.name(), Item::Prompt(own))?;
             return Ok((server, own.into()));
         }
-        let prompts = self.prompts().await;
-        let advice =
-            suggest::advice(name, &prompts.iter().map(|it| it.name.as_str()).collect::<Vec<_>>());
+        self.toolbox.catalog().current().await;
+        let (rules, listings, typed) = (self.rules(), self.listings(), name.to_owned());
+        // It reads every prompt's name, which no other request should wait for.
+        let advice = tokio::task::spawn_blocking(move || {
+            let mut names = Vec::new();
+            for (server, listing) in &listings {
+                let all = listing.prompts.iter().map(|prompt| &prompt.name);
+                let shown = all.filter(|name| rules.shows(server.name(), Item::Prompt(name)));
+                names.extend(shown.map(|name| server.qualify(name)));
+            }
+            suggest::advice(&typed, &Vec::from_iter(names.iter().map(String::as_str)))
+        });
+        let advice = advice.await.unwrap_or_default();
         Err(RpcError::invalid_params(format!("Unknown prompt: {}. {advice}", excerpt(name, 200))))
     }
 

@@ -77,24 +77,34 @@ impl Watcher<'_> {
     /// Tells of the names in the policy and the pins that may be mistyped.
     async fn warn_of_unused_names(&self) {
         let (catalog, policy) = (self.toolbox.catalog(), self.toolbox.current_policy());
-        let (entries, servers) = (catalog.tools().await, catalog.servers());
-        let per_caller = self.config.per_caller.iter().map(String::as_str);
-        let servers: Vec<_> = servers.iter().map(|it| it.name()).chain(per_caller).collect();
-        let tools: Vec<_> = entries.iter().map(|it| (it.server(), it.tool())).collect();
-        let mut known = servers.clone();
-        known.extend(entries.iter().flat_map(|it| [it.tool().name.as_str(), it.name()]));
-        let hint = |pattern| match suggest::nearest(pattern, &known).first() {
-            Some(nearest) => format!(". Did you mean {nearest}?"),
-            None => String::new(),
-        };
+        let entries = catalog.tools().await;
+        let mut servers = Vec::from_iter(catalog.servers().iter().map(|it| it.name().to_owned()));
+        servers.extend(self.config.per_caller.iter().cloned());
+        let pins = Vec::from_iter(self.toolbox.unused_pins().await.into_iter().map(String::from));
         // The tools of callers' own servers are not known yet.
         let shared = if self.config.per_caller.is_empty() { "" } else { " that callers share" };
-        for pattern in policy.unused(&servers, &tools) {
-            let hint = hint(pattern);
-            tracing::warn!("the policy's `{pattern}` fits nothing in the catalog{shared}{hint}");
-        }
-        for pattern in self.toolbox.unused_pins().await {
-            tracing::warn!("the pin `{pattern}` fits no tool{shared}{}", hint(pattern));
+        // Every pattern is held against every tool, which no request should wait for.
+        let warnings = tokio::task::spawn_blocking(move || {
+            let servers = Vec::from_iter(servers.iter().map(String::as_str));
+            let tools = Vec::from_iter(entries.iter().map(|it| (it.server(), it.tool())));
+            let mut known = servers.clone();
+            known.extend(entries.iter().flat_map(|it| [it.tool().name.as_str(), it.name()]));
+            let hint = |pattern: &str| match suggest::nearest(pattern, &known).first() {
+                Some(nearest) => format!(". Did you mean {nearest}?"),
+                None => String::new(),
+            };
+            let of_policy = policy.unused(&servers, &tools).into_iter().map(|pattern| {
+                format!(
+                    "the policy's `{pattern}` fits nothing in the catalog{shared}{}",
+                    hint(pattern)
+                )
+            });
+            let of_pins =
+                pins.iter().map(|it| format!("the pin `{it}` fits no tool{shared}{}", hint(it)));
+            Vec::from_iter(of_policy.chain(of_pins))
+        });
+        for warning in warnings.await.unwrap_or_default() {
+            tracing::warn!("{warning}");
         }
     }
 }

@@ -45,6 +45,8 @@ limits! {
         retries: count,
         breaker_failures: count,
         breaker_pause: time,
+        ping_timeout: time,
+        hung_pings: count,
         model_wait: time,
     }
     apply_to_toolbox(toolbox::Limits) {

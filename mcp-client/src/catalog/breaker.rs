@@ -11,8 +11,13 @@ use crate::lock;
 #[derive(Default)]
 pub(super) struct Breaker(Mutex<Failures>);
 
+/// How many failures had been counted when a request began.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) struct Epoch(u64);
+
 #[derive(Default)]
 struct Failures {
+    epoch: Epoch,
     in_a_row: u32,
     last: String,
     open_until: Option<Instant>,
@@ -21,7 +26,7 @@ struct Failures {
 impl Breaker {
     /// Why no request is let through now.
     pub(super) fn open_reason(&self) -> Option<String> {
-        let Failures { in_a_row, last, open_until } = &*lock(&self.0);
+        let Failures { in_a_row, last, open_until, .. } = &*lock(&self.0);
         let left = open_until.as_ref()?.checked_duration_since(Instant::now())?.as_secs() + 1;
         Some(format!(
             "{in_a_row} requests in a row have failed, so its circuit breaker is open for {left} s \
@@ -29,25 +34,32 @@ impl Breaker {
         ))
     }
 
-    pub(super) fn check(&self) -> Result<(), String> {
-        self.open_reason().map_or(Ok(()), Err)
+    pub(super) fn check(&self) -> Result<Epoch, String> {
+        self.open_reason().map_or_else(|| Ok(lock(&self.0).epoch), Err)
     }
 
     /// Lets a request through. After a pause that is one alone, whose fate decides for the rest.
-    pub(super) fn admit(&self, limits: &Limits) -> Result<(), String> {
-        self.check()?;
+    pub(super) fn admit(&self, limits: &Limits) -> Result<Epoch, String> {
+        let epoch = self.check()?;
         if let Some(open_until) = &mut lock(&self.0).open_until {
             *open_until = Instant::now() + limits.breaker_pause;
         }
-        Ok(())
+        Ok(epoch)
     }
 
     pub(super) fn succeed(&self) {
-        *lock(&self.0) = Failures::default();
+        let mut failures = lock(&self.0);
+        *failures = Failures { epoch: failures.epoch, ..Failures::default() };
     }
 
-    pub(super) fn fail(&self, why: &str, limits: &Limits) {
+    /// A request that was already in flight at the last failure is taken to have the same cause, so
+    /// one death counts once however many calls it ends.
+    pub(super) fn fail(&self, begun: Epoch, why: &str, limits: &Limits) {
         let mut failures = lock(&self.0);
+        if begun != failures.epoch {
+            return;
+        }
+        failures.epoch.0 += 1;
         (failures.in_a_row, failures.last) = (failures.in_a_row + 1, why.into());
         if failures.in_a_row >= limits.breaker_failures {
             failures.open_until = Some(Instant::now() + limits.breaker_pause);

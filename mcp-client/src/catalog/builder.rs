@@ -87,8 +87,8 @@ impl Builder {
         if let Some(folder) = settings.folder.clone() {
             tokio::task::spawn_blocking(move || disk::sweep(&folder));
         }
-        let (servers, snapshot) = Default::default();
-        let catalog = Catalog(Arc::new(Shared { settings, servers, base: None, snapshot }));
+        let (servers, snapshot, index) = Default::default();
+        let catalog = Catalog(Arc::new(Shared { settings, servers, base: None, snapshot, index }));
         catalog.set(sources);
         catalog
     }

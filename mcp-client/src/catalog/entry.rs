@@ -9,6 +9,7 @@ use serde_json::json;
 use super::Source;
 use crate::export::safe_name;
 use crate::ids::stable_digest;
+use crate::throttle::LogThrottle;
 
 /// A tool in a catalog, or a skill in the guise of one.
 #[derive(Debug)]
@@ -97,7 +98,10 @@ impl Entry {
     pub(crate) fn validator(&self) -> Option<&Validator> {
         let compile = || {
             let compiled = Validator::new(&self.tool.input_schema.clone().into());
-            let warn = |e: &_| tracing::warn!("the arguments of `{}` go unchecked: {e}", self.name);
+            static LOG: LogThrottle = LogThrottle::new();
+            let warn = |e: &_| {
+                LOG.warn(format_args!("the arguments of `{}` go unchecked: {e}", self.name))
+            };
             compiled.inspect_err(warn).ok()
         };
         self.validator.get_or_init(compile).as_ref()

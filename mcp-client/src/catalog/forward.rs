@@ -7,15 +7,16 @@ use std::time::Duration;
 use backon::{ExponentialBuilder, Retryable};
 use mcpbelt_core::internal::may_require_input;
 use mcpbelt_core::{
-    CallToolParams, ElicitParams, InputRequest, JsonObject, Method, Outcome, RpcError,
-    TASKS_EXTENSION, Task,
+    CallToolParams, ElicitParams, InputRequest, JsonObject, Method, Notification, Outcome,
+    RpcError, TASKS_EXTENSION, Task,
 };
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use super::breaker::Epoch;
 use super::upstream::Link;
-use super::{Caller, ForwardError, Upstream};
-use crate::{Era, Error};
+use super::{Caller, ForwardError, Limits, Upstream};
+use crate::{Era, Error, cancel};
 
 const RETRY_PAUSES: ExponentialBuilder = ExponentialBuilder::new()
     .with_min_delay(Duration::from_millis(100))
@@ -43,19 +44,54 @@ impl Upstream {
         let is_parked =
             params.contains_key("requestState") && link.restore_state(params.to_mut())?;
         let is_safe = !is_parked && self.is_safe_to_repeat(method, &params);
-        self.breaker.admit(limits).map_err(|why| self.unavailable(&why))?;
+        let begun = self.breaker.admit(limits).map_err(|why| self.unavailable(&why))?;
         let pauses = RETRY_PAUSES.with_max_times(limits.retries as usize);
         let may_retry = |error: &Error| match error {
             Error::Timeout { .. } => false,
             error => !is_parked && never_left(error) || is_safe && is_outage(error),
         };
         let client = if method == CallToolParams::NAME { &link.for_tools } else { &link.client };
-        let send = || caller.send(client, method, &params);
-        let sent = send.retry(pauses).when(may_retry).await;
-        let mut outcome = sent.map_err(|error| self.explain_failure(error, is_safe))?;
+        let send = || {
+            let watchdog = self.watchdog.clone();
+            let on_notification = Box::new(move |_: &Notification| watchdog.heard());
+            caller.send_observed(client, method, &params, Some(on_notification))
+        };
+        let sent = self.unless_hung(send.retry(pauses).when(may_retry)).await;
+        let mut outcome = sent.map_err(|error| self.explain_failure(error, is_safe, begun))?;
         self.breaker.succeed();
         self.sanitize(&link, &mut outcome);
         Ok(outcome)
+    }
+
+    /// A request to a server that hangs ends with it. It is not sent again: it may be the cause.
+    async fn unless_hung<T>(
+        &self,
+        request: impl Future<Output = Result<T, Error>>,
+    ) -> Result<T, Error> {
+        let (mut in_flight, mut request) = (self.watchdog.begin(), Box::pin(request));
+        tokio::select! {
+            biased;
+            outcome = &mut request => {
+                in_flight.is_answered = !matches!(outcome, Err(Error::Timeout { .. }));
+                outcome
+            }
+            () = self.watchdog.on_hang() => {
+                // It is no debt of the server that takes this one's place.
+                in_flight.is_answered = true;
+                cancel::as_timeout(|| drop(request));
+                Err(Error::Connection(self.explain_hang()))
+            }
+        }
+    }
+
+    pub(super) fn explain_hang(&self) -> String {
+        let Limits { hung_pings, ping_timeout, .. } = &self.settings.limits;
+        let remedy =
+            if self.source.child().is_some() { "restarted" } else { "connected to afresh" };
+        format!(
+            "it hangs, and is {remedy}. It has answered nothing during {hung_pings} pings of \
+             {ping_timeout:?}, which is the limit `hung_pings`"
+        )
     }
 
     /// Readies one of its tasks for a caller: without the server's secrets in what it says of its
@@ -137,13 +173,14 @@ impl Upstream {
         *message = format!("The server {} asks: {message}", Value::from(self.name()));
     }
 
-    fn explain_failure(&self, error: Error, is_safe: bool) -> ForwardError {
+    fn explain_failure(&self, error: Error, is_safe: bool, begun: Epoch) -> ForwardError {
         let (cause, details) = (self.source.describe(&error), self.source.details(&error));
         if cause != details {
-            tracing::warn!("a request to the server `{}` failed: {details}", self.name());
+            self.log
+                .warn(format_args!("a request to the server `{}` failed: {details}", self.name()));
         }
         if is_outage(&error) {
-            self.breaker.fail(&cause, &self.settings.limits);
+            self.breaker.fail(begun, &cause, &self.settings.limits);
             // What comes back may be another release.
             self.invalidate_listing();
         } else {

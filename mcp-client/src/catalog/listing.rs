@@ -9,9 +9,9 @@ use mcpbelt_core::{
 };
 use serde::{Deserialize, Serialize};
 
+use super::server_tools::ServerTools;
 use super::{Entry, Source};
 use crate::config::ConfigError;
-use crate::ids::digest;
 
 /// What a server offered when it was last listed.
 #[derive(Debug)]
@@ -35,6 +35,7 @@ pub struct Listing {
     /// The names by which its config file restricts tools, and which fit none.
     pub unmatched_names: Vec<ConfigError>,
     pub(super) digest: String,
+    pub(super) all: Arc<ServerTools>,
     by_name: HashMap<String, Arc<Entry>>,
     /// The names of those two.
     pub(super) task_tools: Vec<String>,
@@ -61,8 +62,7 @@ impl Listing {
         innermost.map_or(Item::Resource(uri), |entry| Item::Skill(entry.tool(), uri))
     }
 
-    pub(super) fn new(source: &Source, lists: Lists) -> Self {
-        let digest = digest(&lists);
+    pub(super) fn new(source: &Source, lists: Lists, digest: String) -> Self {
         let Lists { server, tools, prompts, resources, templates, skills, warnings } = lists;
         let unmatched_names =
             source.listed.as_ref().map(|it| it.unmatched_names(&tools)).unwrap_or_default();
@@ -76,6 +76,7 @@ impl Listing {
         let by_name =
             tools.iter().chain(&skills).map(|it| (it.tool().name.clone(), it.clone())).collect();
         Self {
+            all: Arc::new(ServerTools::new([&tools[..], &skills].concat())),
             server,
             tools,
             prompts,

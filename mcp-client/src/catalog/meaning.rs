@@ -5,18 +5,18 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
-use tokio::task::spawn_blocking;
 use tokio::time::{Instant, timeout};
 
+use super::Settings;
 use super::entry::pairs;
-use super::{Entry, Settings};
-use crate::search::{Index, Model};
+use super::server_tools::ServerTools;
+use crate::search::{Model, Semantic, text};
 use crate::{AbortOnDrop, lock};
 
 /// How long a failure stands before the model is tried again.
 const RETRY: Duration = Duration::from_mins(5);
 
-type Building = Shared<BoxFuture<'static, Result<Arc<Index>, String>>>;
+type Building = Shared<BoxFuture<'static, Result<Arc<Semantic>, String>>>;
 
 #[derive(Default)]
 pub(super) struct SemanticIndex(Mutex<Option<Attempt>>);
@@ -28,9 +28,11 @@ struct Attempt {
 }
 
 impl Attempt {
-    fn begin(tools: Vec<Arc<Entry>>, model: Model) -> Self {
+    fn begin(servers: Vec<Arc<ServerTools>>, model: Model) -> Self {
         let task = tokio::spawn(async move {
-            let built = Index::with_model(&pairs(&tools), &model).await;
+            let vectors = servers.iter().map(|server| server.vectors.clone()).collect();
+            let texts = move |at: usize| pairs(&servers[at].entries).iter().map(text).collect();
+            let built = Semantic::new(&model, vectors, texts).await;
             built.map(Arc::new).map_err(|error| error.to_string())
         });
         let _task = AbortOnDrop(task.abort_handle());
@@ -41,30 +43,20 @@ impl Attempt {
 
 impl SemanticIndex {
     /// `None` if there is no model.
-    pub(super) async fn search(
+    pub(super) async fn get(
         &self,
-        tools: &[Arc<Entry>],
-        query: &str,
-        limit: usize,
-        admit: impl Fn(&Entry) -> bool,
+        servers: impl FnOnce() -> Vec<Arc<ServerTools>>,
         settings: &Settings,
-    ) -> Option<Result<Vec<usize>, String>> {
-        let building = self.building(tools, settings.model.as_ref()?);
-        let search = async {
-            let built = timeout(settings.limits.model_wait, building).await;
-            let index = built.map_err(|_| "the model is still being made ready")??;
-            let (query, admitted) =
-                (query.to_owned(), Vec::from_iter(tools.iter().map(|it| admit(it))));
-            let found = spawn_blocking(move || index.search(&query, limit, |at| admitted[at]));
-            found.await.map_err(|error| error.to_string())
-        };
-        Some(search.await)
+    ) -> Result<Option<Arc<Semantic>>, String> {
+        let Some(model) = &settings.model else { return Ok(None) };
+        let built = timeout(settings.limits.model_wait, self.building(servers, model)).await;
+        built.map_err(|_| "the model is still being made ready")?.map(Some)
     }
 
-    fn building(&self, tools: &[Arc<Entry>], model: &Model) -> Building {
+    fn building(&self, servers: impl FnOnce() -> Vec<Arc<ServerTools>>, model: &Model) -> Building {
         let mut attempt = lock(&self.0);
         attempt
             .take_if(|it| matches!(it.building.peek(), Some(Err(_))) && it.begun.elapsed() > RETRY);
-        attempt.get_or_insert_with(|| Attempt::begin(tools.into(), model.clone())).building.clone()
+        attempt.get_or_insert_with(|| Attempt::begin(servers(), model.clone())).building.clone()
     }
 }

@@ -24,14 +24,17 @@ mod entry;
 mod error;
 mod fetch;
 mod forward;
+mod index;
 mod listing;
 #[cfg(feature = "embeddings")]
 mod meaning;
+mod server_tools;
 mod settings;
 mod snapshot;
 mod source;
 mod supervisor;
 mod upstream;
+mod watchdog;
 
 use std::collections::HashMap;
 use std::fmt;
@@ -43,10 +46,11 @@ pub use entry::Entry;
 pub use error::ForwardError;
 use futures_util::future::join_all;
 use futures_util::{Stream, stream};
+pub use index::Found;
+use index::LiveIndex;
 pub use listing::Listing;
 pub use settings::Limits;
 use settings::Settings;
-pub use snapshot::Found;
 pub(crate) use snapshot::Snapshot;
 pub use source::Source;
 use supervisor::Supervised;
@@ -65,6 +69,7 @@ struct Shared {
     base: Option<Catalog>,
     /// With the generation in which it was last found to be current.
     snapshot: Mutex<Option<(u64, Arc<Snapshot>)>>,
+    index: LiveIndex,
 }
 
 impl Catalog {
@@ -81,8 +86,8 @@ impl Catalog {
     /// Another catalog, which has these servers beside this one's, and shares its connections to those.
     pub fn overlay(&self, sources: impl IntoIterator<Item = Source>) -> Self {
         let (settings, base) = (self.0.settings.clone(), Some(self.clone()));
-        let (servers, snapshot) = Default::default();
-        let catalog = Self(Arc::new(Shared { settings, servers, base, snapshot }));
+        let (servers, snapshot, index) = Default::default();
+        let catalog = Self(Arc::new(Shared { settings, servers, base, snapshot, index }));
         catalog.set(sources);
         catalog
     }
@@ -131,8 +136,19 @@ impl Catalog {
         let own = |it: &Supervised| {
             it.upstream.source.item_of(name).map(|item| (it.upstream.clone(), item))
         };
+        // The servers are in order, so those whose names begin alike are found without a scan.
+        let beginning_with = |start: String| {
+            let at = servers.partition_point(|it| it.upstream.name() < start.as_str());
+            servers[at..].iter().take_while(move |it| it.upstream.name().starts_with(&start))
+        };
+        let first = name.split('/').next().unwrap_or_default();
+        let likely =
+            beginning_with(first.into()).take(1).chain(beginning_with(format!("{first}/")));
+        let found = likely.filter_map(own).min_by_key(|(_, item)| item.len());
+        // What is left is a server that has no prefix.
+        let found = found.or_else(|| servers.iter().find_map(own));
         let shared = self.0.base.as_ref().and_then(|base| base.owner(name));
-        servers.iter().filter_map(own).chain(shared).min_by_key(|(_, item)| item.len())
+        found.into_iter().chain(shared).min_by_key(|(_, item)| item.len())
     }
 
     /// The servers, once each has been listed, has failed or is late, and lists that are past their
@@ -153,12 +169,22 @@ impl Catalog {
 
     /// Every tool, by server and then in its server's order.
     pub async fn tools(&self) -> Vec<Arc<Entry>> {
-        self.snapshot().await.tools.iter().filter(|it| it.skill().is_none()).cloned().collect()
+        self.snapshot().await.tools().filter(|it| it.skill().is_none()).cloned().collect()
     }
 
     /// The tools and [skills](Entry::skill) that best fit a query, among those that `admit` lets through.
     pub async fn search(&self, query: &str, limit: usize, admit: impl Fn(&Entry) -> bool) -> Found {
-        self.snapshot().await.search(query, limit, admit, &self.0.settings).await
+        self.search_in(&self.snapshot().await, query, limit, admit).await
+    }
+
+    pub(crate) async fn search_in(
+        &self,
+        snapshot: &Arc<Snapshot>,
+        query: &str,
+        limit: usize,
+        admit: impl Fn(&Entry) -> bool,
+    ) -> Found {
+        self.0.index.search(snapshot, query, limit, admit, &self.0.settings).await
     }
 
     /// Yields whenever a server has come or gone, or what one offers has changed.
@@ -185,51 +211,34 @@ impl Catalog {
         let mut latest = lock(&self.0.snapshot);
         let snapshot = match latest.take() {
             Some((seen, snapshot)) if seen == generation => snapshot,
-            // The change may have been another caller's, and an index takes long to make.
-            old => match (old, Snapshot::new(self.listed_entries())) {
-                (Some((_, old)), new) if old.has_the_tools_of(&new) => old,
-                (_, new) => Arc::new(new),
-            },
+            old => {
+                let (old, owner) = (old.map(|it| it.1), |name: &str| Some(self.owner(name)?.0));
+                let new = Snapshot::new(&self.servers(), owner, old.as_deref());
+                // The change may have been another caller's.
+                old.filter(|old| old.has_the_tools_of(&new)).unwrap_or_else(|| Arc::new(new))
+            }
         };
         latest.insert((generation, snapshot)).1.clone()
     }
 
-    /// The tools and skills that have been listed so far.
-    fn listed_entries(&self) -> Vec<Arc<Entry>> {
-        let mut entries = Vec::new();
-        for server in self.servers() {
-            let Some(listing) = server.listing() else { continue };
-            for entry in listing.tools.iter().chain(&listing.skills) {
-                // `a/b/c` may be `b/c` of `a`, or `c` of `a/b`. The list of servers alone decides.
-                if entry.tool().name.contains('/')
-                    && let Some((owner, _)) = self.owner(entry.name())
-                    && owner.name() != server.name()
-                {
-                    tracing::warn!(
-                        "`{}` of the server `{}` is left out: such a name belongs to the server `{}`",
-                        entry.name(),
-                        server.name(),
-                        owner.name()
-                    );
-                } else {
-                    entries.push(entry.clone());
-                }
-            }
-        }
-        entries
-    }
-
     /// The server of a tool that is named in full or by its flat name, and its own name there.
     pub(crate) async fn locate(&self, name: &str) -> Option<(Arc<Upstream>, String)> {
+        if !name.contains('/') && self.snapshot_now().by_flat_name(name).is_none() {
+            self.current().await;
+        }
+        self.locate_now(name)
+    }
+
+    /// The same, by what has been listed so far.
+    pub(crate) fn locate_now(&self, name: &str) -> Option<(Arc<Upstream>, String)> {
         let owner = |name: &str| self.owner(name).map(|(it, own)| (it, own.to_owned()));
-        let flat = || owner(self.snapshot_now().by_flat_name(name)?.name());
         if name.contains('/') {
             return owner(name);
         }
-        if flat().is_none() {
-            self.current().await;
-        }
-        flat().or_else(|| owner(name))
+        self.snapshot_now()
+            .by_flat_name(name)
+            .and_then(|it| owner(it.name()))
+            .or_else(|| owner(name))
     }
 
     pub(crate) fn client(&self) -> &crate::Builder {

@@ -19,10 +19,17 @@ pub struct Limits {
     pub dormant_ttl: Duration,
     /// How often a request that is safe to repeat is sent again. 2.
     pub retries: u32,
-    /// Failed requests in a row after which a server is left alone. 5.
+    /// Failures in a row after which a server is left alone. Requests that were in flight together
+    /// fail as one. 5.
     pub breaker_failures: u32,
     /// How long it is left alone. 15 seconds.
     pub breaker_pause: Duration,
+    /// How long a server that owes a reply may say nothing before it is pinged, and how long it has
+    /// for each ping. 30 seconds.
+    pub ping_timeout: Duration,
+    /// Unanswered pings in a row after which a server counts as hung, and is restarted or connected
+    /// to afresh. With 0 it never does. 5.
+    pub hung_pings: u32,
     /// How long a search waits for the model and its vectors, before it goes by words alone. 45
     /// seconds.
     pub model_wait: Duration,
@@ -37,6 +44,8 @@ impl Default for Limits {
             retries: 2,
             breaker_failures: 5,
             breaker_pause: Duration::from_secs(15),
+            ping_timeout: Duration::from_secs(30),
+            hung_pings: 5,
             model_wait: Duration::from_secs(45),
         }
     }

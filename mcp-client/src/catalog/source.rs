@@ -152,6 +152,10 @@ impl Source {
         format!("{kind}. The gateway's operator has the details in its log.")
     }
 
+    pub(super) fn is_unprefixed(&self) -> bool {
+        self.is_unprefixed
+    }
+
     pub(super) fn qualify(&self, item: &str) -> String {
         if self.is_unprefixed { item.into() } else { format!("{}/{item}", self.name) }
     }

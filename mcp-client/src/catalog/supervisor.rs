@@ -1,5 +1,5 @@
 //! The one task that connects to a server and lists it: at first, when asked to, when the server
-//! announces a change, and again after a failure.
+//! announces a change, and again after a failure. It also restarts a server that hangs.
 
 use std::future::pending;
 use std::pin::pin;
@@ -17,8 +17,7 @@ use super::disk::CacheFile;
 use super::fetch::Fetched;
 use super::listing::Lists;
 use super::{Listing, Settings, Source, Upstream};
-use crate::config::ConfigError;
-use crate::{AbortOnDrop, Client, Error};
+use crate::{AbortOnDrop, Client, Error, blocking};
 
 const FIRST_RETRY: Duration = Duration::from_millis(500);
 const MAX_RETRY: Duration = Duration::from_secs(30);
@@ -86,6 +85,42 @@ struct Supervisor {
 impl Supervisor {
     async fn run(mut self) {
         let upstream = self.upstream.clone();
+        if let Some(entry) = &upstream.source.listed {
+            entry.unsupported_keys().iter().for_each(|problem| tracing::warn!("{problem}"));
+        }
+        if self.read_disk().await {
+            self.wait_for_work(None).await;
+        }
+        let client = || upstream.state.borrow().link.as_ref().map(|link| link.client.clone());
+        loop {
+            tokio::select! {
+                () = self.keep_in_sync() => return,
+                () = upstream.watchdog.until_hung(&upstream.settings.limits, client) => {}
+            }
+            self.restart().await;
+        }
+    }
+
+    /// Ends a child, which the next sync starts again. For a server at a URL, that sync makes a new
+    /// client, since it may be only a connection or a session that is stuck.
+    async fn restart(&mut self) {
+        let upstream = &self.upstream;
+        let (name, why) = (upstream.name(), upstream.explain_hang());
+        upstream.log.warn(format_args!("the server `{name}` is unavailable: {why}"));
+        self.changes = None;
+        // Meanwhile, calls wait for the sync.
+        let mut link = None;
+        upstream.state.send_modify(|state| link = state.link.take());
+        upstream.request_sync();
+        if let Some(link) = link
+            && link.client.connection.wire.reset().await
+        {
+            upstream.state.send_modify(|state| state.link = Some(link));
+        }
+    }
+
+    async fn keep_in_sync(&mut self) {
+        let upstream = self.upstream.clone();
         let is_child = upstream.source.child().is_some();
         let slowest = if is_child { MAX_RESTART } else { MAX_RETRY };
         let backoff = ExponentialBuilder::new()
@@ -93,16 +128,13 @@ impl Supervisor {
             .with_max_delay(slowest)
             .without_max_times();
         let mut pauses = backoff.build();
-        if let Some(entry) = &upstream.source.listed {
-            warn_of(entry.unsupported_keys());
-        }
-        if self.read_disk() {
-            self.wait_for_work(None).await;
-        }
         while !upstream.state.borrow().is_left_out {
             let begun = Instant::now();
             let error = self.sync_with_permit().await.err();
             self.log(error.as_ref());
+            if matches!(error, Some(Error::Timeout { .. })) {
+                upstream.watchdog.timed_out();
+            }
             let needs_login = matches!(error, Some(Error::LoginNeeded(_)));
             let problem = error.map(|error| upstream.source.describe(&error));
             let mut retry = None;
@@ -120,14 +152,18 @@ impl Supervisor {
         }
     }
 
-    fn read_disk(&self) -> bool {
+    async fn read_disk(&self) -> bool {
         let Upstream { source, settings, state, .. } = &*self.upstream;
-        let cache_file = CacheFile::of(source, settings);
-        let Some((lists, left)) = cache_file.and_then(|it| it.read(settings.limits.dormant_ttl))
-        else {
-            return false;
-        };
-        let listing = Some(self.build_listing(lists));
+        let Some(cache_file) = CacheFile::of(source, settings) else { return false };
+        let upstream = self.upstream.clone();
+        let read = blocking::run(move || {
+            let (lists, left) = cache_file.read(upstream.settings.limits.dormant_ttl)?;
+            let digest = crate::ids::digest(&lists);
+            Some((Arc::new(Listing::new(&upstream.source, lists, digest)), left))
+        });
+        let Some((listing, left)) = read.await else { return false };
+        self.warn_of_unmatched_names(&listing);
+        let listing = Some(listing);
         let fresh_until = Instant::now() + left.min(MAX_TTL);
         state.send_modify(|state| {
             (state.listing, state.fresh_until, state.sync_requested) = (listing, fresh_until, None);
@@ -136,12 +172,15 @@ impl Supervisor {
         true
     }
 
-    fn build_listing(&self, lists: Lists) -> Arc<Listing> {
-        let listing = Listing::new(&self.upstream.source, lists);
-        if self.upstream.listing().is_none_or(|it| it.unmatched_names != listing.unmatched_names) {
-            warn_of(&listing.unmatched_names);
+    fn warn_of_unmatched_names(&self, listing: &Listing) {
+        let Some(before) = self.upstream.listing() else {
+            return listing.unmatched_names.iter().for_each(|problem| tracing::warn!("{problem}"));
+        };
+        for problem in
+            listing.unmatched_names.iter().filter(|it| !before.unmatched_names.contains(it))
+        {
+            self.upstream.log.warn(format_args!("{problem}"));
         }
-        Arc::new(listing)
     }
 
     /// Waits for a reason to sync with the server.
@@ -213,15 +252,22 @@ impl Supervisor {
             })?;
 
         let Fetched { lists, promised, lifetime, is_complete } = fetched;
-        let digest = crate::ids::digest(&lists);
-        if let Some(cache_file) =
-            cache_file.filter(|_| is_complete && self.saved.as_ref() != Some(&digest))
-        {
-            cache_file.write(&lists);
-            self.saved = Some(digest.clone());
+        let (cache_file, mut saved) = (cache_file.filter(|_| is_complete), self.saved.clone());
+        let (server, before) = (upstream.clone(), upstream.listing());
+        let (listing, saved) = blocking::run(move || {
+            let digest = crate::ids::digest(&lists);
+            if let Some(cache_file) = cache_file.filter(|_| saved.as_ref() != Some(&digest)) {
+                cache_file.write(&lists);
+                saved = Some(digest.clone());
+            }
+            let is_new = before.is_none_or(|before| before.digest != digest);
+            (is_new.then(|| Arc::new(Listing::new(&server.source, lists, digest))), saved)
+        })
+        .await;
+        self.saved = saved;
+        if let Some(listing) = &listing {
+            self.warn_of_unmatched_names(listing);
         }
-        let is_same = upstream.listing().is_some_and(|before| before.digest == digest);
-        let listing = (!is_same).then(|| self.build_listing(lists));
         state.send_modify(|state| {
             state.link = Some(link);
             state.fresh_until = Instant::now() + lifetime.min(MAX_TTL);
@@ -239,7 +285,9 @@ impl Supervisor {
         let source = &self.upstream.source;
         let details = error.map(|error| source.details(error));
         if let Some(problem) = details.as_ref().filter(|_| details != self.logged) {
-            tracing::warn!("the server `{}` is unavailable: {problem}", source.name);
+            self.upstream
+                .log
+                .warn(format_args!("the server `{}` is unavailable: {problem}", source.name));
         }
         self.logged = details;
     }
@@ -254,10 +302,6 @@ impl Supervisor {
             (state.problem, state.sync_requested, state.syncs) = (problem, None, state.syncs + 1);
         });
     }
-}
-
-fn warn_of(problems: &[ConfigError]) {
-    problems.iter().for_each(|problem| tracing::warn!("{problem}"));
 }
 
 /// `None` if the server announces nothing, or does not take the subscription.

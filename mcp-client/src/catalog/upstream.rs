@@ -10,10 +10,12 @@ use tokio::sync::watch;
 use tokio::time::{Instant, timeout_at};
 
 use super::breaker::Breaker;
+use super::watchdog::Watchdog;
 use super::{Entry, ForwardError, Listing, Settings, Source};
 use crate::Client;
 use crate::config::ConfigError;
 use crate::ids::random_id;
+use crate::throttle::LogThrottle;
 
 /// How long a list that is being read again is waited for, before the old one is used.
 const RELIST_WAIT: Duration = Duration::from_secs(1);
@@ -24,6 +26,8 @@ pub struct Upstream {
     pub(super) settings: Arc<Settings>,
     pub(super) state: watch::Sender<State>,
     pub(super) breaker: Breaker,
+    pub(super) watchdog: Arc<Watchdog>,
+    pub(super) log: LogThrottle,
 }
 
 pub(super) struct State {
@@ -114,7 +118,15 @@ impl Upstream {
             promised_until: Instant::now(),
             is_left_out: false,
         });
-        Self { source, settings: settings.clone(), state, breaker: Breaker::default() }
+        let (breaker, log) = Default::default();
+        Self {
+            source,
+            settings: settings.clone(),
+            state,
+            breaker,
+            watchdog: Arc::new(Watchdog::new()),
+            log,
+        }
     }
 
     /// Its name in the catalog.
@@ -187,7 +199,7 @@ impl Upstream {
         if let Some(link) = self.state.borrow().link.clone() {
             return Ok(link);
         }
-        self.breaker.check().map_err(|why| self.unavailable(&why))?;
+        let begun = self.breaker.check().map_err(|why| self.unavailable(&why))?;
         // The first sync may have read only the disk.
         self.until(State::is_settled).await;
         if self.status().health != Health::Ready {
@@ -196,7 +208,7 @@ impl Upstream {
         let state = self.state.borrow();
         state.link.clone().ok_or_else(|| {
             let problem = state.problem.as_deref().unwrap_or_default();
-            self.breaker.fail(problem, &self.settings.limits);
+            self.breaker.fail(begun, problem, &self.settings.limits);
             self.unavailable(problem)
         })
     }

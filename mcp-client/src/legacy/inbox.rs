@@ -18,6 +18,7 @@ use super::tasks::RELATED_TASK;
 use crate::answers::{Handlers, check_declared};
 use crate::lock;
 use crate::stopwatch::{Stopwatch, TimerGuard};
+use crate::throttle::LogThrottle;
 use crate::wire::multiplex::log_readers;
 use crate::wire::{Channel, Listener};
 
@@ -39,6 +40,7 @@ pub(super) struct Inbox {
     answering: Arc<Semaphore>,
     user_wait: Arc<Stopwatch>,
     capacity: usize,
+    log: Arc<LogThrottle>,
 }
 
 struct PendingCall {
@@ -83,6 +85,7 @@ impl Inbox {
             answering: Arc::new(Semaphore::new(ANSWERS_AT_ONCE)),
             user_wait: edge.user_wait.clone(),
             capacity,
+            log: edge.log.clone(),
         })
     }
 
@@ -171,6 +174,7 @@ impl Inbox {
     /// Answers a request that belongs to no call that could pass it on.
     pub(super) fn answer_outside_call(&self, request: Request) {
         let (handlers, user_wait) = (self.handlers.clone(), self.user_wait.clone());
+        let log = self.log.clone();
         let question = (request.method != "ping").then(|| self.question(&request));
         self.respond(request.id, async move {
             let Some(question) = question.transpose()? else { return Ok(JsonObject::new()) };
@@ -178,7 +182,10 @@ impl Inbox {
             let answer = handlers.answer(QUESTION, question).await;
             let answer = answer.and_then(|answer| Ok(to_object(answer)?));
             answer.map_err(|cause| {
-                tracing::warn!("the server's `{}` was not answered: {cause}", request.method);
+                log.warn(format_args!(
+                    "the server's `{}` was not answered: {cause}",
+                    request.method
+                ));
                 RpcError::internal("The client could not answer.")
             })
         });
@@ -195,7 +202,9 @@ impl Inbox {
     ) {
         let channel = lock(&self.channel).clone();
         let Ok(permit) = self.answering.clone().try_acquire_owned() else {
-            return tracing::warn!("a request of the server's was dropped: too many are open");
+            return self
+                .log
+                .warn(format_args!("a request of the server's was dropped: too many are open"));
         };
         let mut heard = self.changes.subscribe();
         crate::spawn(async move {

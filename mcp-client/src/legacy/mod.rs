@@ -35,6 +35,7 @@ use crate::answers::Handlers;
 use crate::cancel::PendingCancellations;
 use crate::connection::Connection;
 use crate::stopwatch::{Stopwatch, within};
+use crate::throttle::LogThrottle;
 use crate::wire::{Carrier, Channel, Endpoint, Incoming, Listener, Wire};
 use crate::{AbortOnDrop, Error, Limits, background};
 
@@ -59,6 +60,7 @@ struct Shared {
     /// For each tool that has been listed, whether it has to be called as a task.
     requires_task: Mutex<HashMap<String, bool>>,
     cancellations: PendingCancellations,
+    log: Arc<LogThrottle>,
 }
 
 struct Session {
@@ -94,6 +96,7 @@ impl Legacy {
             user_wait: Arc::default(),
             requires_task: Mutex::default(),
             cancellations: PendingCancellations::default(),
+            log: modern.log.clone(),
         }))
     }
 
@@ -297,6 +300,11 @@ impl Wire for Legacy {
 
     fn user_wait_time(&self) -> Duration {
         self.0.user_wait.total() + self.0.wire.user_wait_time()
+    }
+
+    /// The session ends with its connection, and the next request begins another.
+    fn reset(&self) -> BoxFuture<'_, bool> {
+        self.0.wire.reset()
     }
 
     fn close(&self) -> BoxFuture<'_, ()> {

@@ -22,19 +22,23 @@ pub(super) struct Document {
 }
 
 impl Document {
-    pub fn new(&(server, tool): &(&str, &Tool)) -> Self {
+    pub fn new(tool: &(&str, &Tool)) -> Self {
+        let mut document = Self::without_schema(tool);
+        document.read_schema(&tool.1.input_schema);
+        document
+    }
+
+    pub fn without_schema(&(server, tool): &(&str, &Tool)) -> Self {
         let title = tool.title.as_deref().or_else(|| tool.annotations.as_ref()?.title.as_deref());
         let field = |text: Option<&str>| clip(text.unwrap_or_default().trim(), FIELD_BYTES).into();
-        let mut document = Self {
+        Self {
             server: field(Some(server)),
             name: field(Some(&tool.name)),
             title: field(title),
             description: field(tool.description.as_deref()),
             parameters: String::new(),
             hints: String::new(),
-        };
-        document.read_schema(&tool.input_schema);
-        document
+        }
     }
 
     /// The description's first sentence, which says what the tool does, and the rest, which often

@@ -1,8 +1,14 @@
 //! Scores tools by the words that they share with a query: BM25F, over an inverted index.
+//!
+//! Whatever depends on all the tools, such as a word's rarity, is worked out for each query from
+//! running totals. So a server comes or goes at the cost of its own words.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{HashMap, HashSet};
+use std::iter::zip;
+use std::sync::Arc;
 
-use super::document::Document;
+use super::names::{self, NameMatch};
+use super::segment::{FIELDS, NAME, Segment, WEIGHTS};
 use super::vocabulary::{Term, Vocabulary};
 use super::words;
 
@@ -20,95 +26,149 @@ const GUESS_CEILING: f32 = 0.8;
 /// subject in every tool, which makes the most telling word look common.
 const BY_SERVERS: f32 = 0.75;
 
-const FIELDS: usize = 7;
-const NAME: usize = 0;
-
-/// Each field's text and weight.
-fn fields(document: &Document) -> [(&str, f32); FIELDS] {
-    let (summary, details) = document.summary_and_details();
-    [
-        (&document.name, 3.0),
-        (&document.server, 4.0),
-        (&document.title, 1.75),
-        (summary, 1.75),
-        (details, 0.35),
-        (&document.parameters, 0.75),
-        (&document.hints, 0.35),
-    ]
-}
-
-pub(super) struct Lexical {
+#[derive(Default)]
+pub(crate) struct Lexical {
     vocabulary: Vocabulary,
     /// By term.
     entries: Vec<Entry>,
+    /// `None` where a segment has gone.
+    slots: Vec<Option<Slot>>,
+    tools: usize,
+    servers: usize,
+    /// For each field, its words in all tools, and how many tools have any.
+    lengths: [(usize, usize); FIELDS],
+}
+
+struct Slot {
+    segment: Arc<Segment>,
+    /// The number of its first tool among all.
+    start: usize,
+    /// The term of each of the segment's own.
+    terms: Vec<Term>,
+}
+
+#[derive(Default)]
+struct Entry {
+    /// The slots that use it, each with the term's place in its segment.
+    users: Vec<(usize, usize)>,
     tools: usize,
 }
 
-struct Entry {
-    idf: f32,
-    postings: Vec<Posting>,
-}
-
-/// A term's part in one tool.
-#[derive(Clone)]
-struct Posting {
-    tool: usize,
-    /// How often it stands there, weighted by field and length.
-    count: f32,
-    /// How much of the tool's name it makes up.
-    name_share: f32,
-}
-
 impl Lexical {
-    pub fn new(documents: &[Document]) -> Self {
-        let mut vocabulary = Vocabulary::default();
-        let mut read = |(text, weight)| {
-            let mut terms = Vec::new();
-            words::split(text, |word| terms.push(vocabulary.insert(word)));
-            (terms, weight)
-        };
-        let tools: Vec<_> = documents.iter().map(|tool| fields(tool).map(&mut read)).collect();
-        let usual_lengths: [f32; FIELDS] = std::array::from_fn(|field| {
-            let lengths = tools.iter().map(|tool| tool[field].0.len()).filter(|&length| length > 0);
-            lengths.clone().sum::<usize>() as f32 / lengths.count().max(1) as f32
-        });
-
-        let mut postings = vec![Vec::<Posting>::new(); vocabulary.len()];
-        for (tool, fields) in tools.iter().enumerate() {
-            for (field, (terms, weight)) in fields.iter().enumerate() {
-                let length = terms.len() as f32;
-                let count = weight / (1.0 + LENGTH_PENALTY * (length / usual_lengths[field] - 1.0));
-                let name_share = if field == NAME { length.recip() } else { 0.0 };
-                for &term in terms {
-                    match postings[term].last_mut().filter(|last| last.tool == tool) {
-                        Some(last) => {
-                            last.count += count;
-                            last.name_share += name_share;
-                        }
-                        None => postings[term].push(Posting { tool, count, name_share }),
-                    }
-                }
+    /// Makes these its servers, and numbers their tools in this order. Only what is new is read.
+    pub fn set(&mut self, segments: &[Arc<Segment>]) {
+        let mut next = 0;
+        let mut starts = HashMap::new();
+        for segment in segments {
+            starts.insert(Arc::as_ptr(segment), next);
+            next += segment.lengths.len();
+        }
+        let mut gone = HashMap::new();
+        for (at, place) in self.slots.iter_mut().enumerate() {
+            let Some(slot) = place else { continue };
+            match starts.remove(&Arc::as_ptr(&slot.segment)) {
+                Some(start) => slot.start = start,
+                None => gone.extend(place.take().map(|slot| (at, slot))),
             }
         }
+        self.remove(&gone);
+        let mut free = Vec::from_iter((0..self.slots.len()).filter(|&at| self.slots[at].is_none()));
+        for segment in segments {
+            let Some(start) = starts.remove(&Arc::as_ptr(segment)) else { continue };
+            let at = free.pop().unwrap_or_else(|| {
+                self.slots.push(None);
+                self.slots.len() - 1
+            });
+            self.slots[at] =
+                Some(Slot { terms: self.insert(segment, at), segment: segment.clone(), start });
+        }
+        self.tools = next;
+        self.servers = segments.iter().filter(|segment| !segment.lengths.is_empty()).count();
+    }
 
-        let servers = documents.iter().map(|tool| &tool.server).collect::<HashSet<_>>().len();
-        let entries = postings.into_iter().map(|postings| {
-            let users: HashSet<_> = postings.iter().map(|it| &documents[it.tool].server).collect();
-            let by_tools = idf(postings.len(), documents.len());
-            let by_servers = idf(users.len(), servers);
-            Entry { idf: by_tools + BY_SERVERS * (by_servers - by_tools), postings }
-        });
-        Self { entries: entries.collect(), vocabulary, tools: documents.len() }
+    fn insert(&mut self, segment: &Segment, slot: usize) -> Vec<Term> {
+        let mut terms = Vec::with_capacity(segment.terms.len());
+        for (own, postings) in segment.terms.iter().enumerate() {
+            let term = self.vocabulary.insert_stem(&postings.stem);
+            if term == self.entries.len() {
+                self.entries.push(Entry::default());
+            }
+            self.entries[term].users.push((slot, own));
+            self.entries[term].tools += postings.tools;
+            terms.push(term);
+        }
+        for (word, own) in &segment.words {
+            self.vocabulary.insert_word(word, terms[*own]);
+        }
+        self.count_lengths(segment, |total, part| *total += part);
+        terms
+    }
+
+    fn remove(&mut self, gone: &HashMap<usize, Slot>) {
+        let mut touched = HashSet::new();
+        for Slot { segment, terms, .. } in gone.values() {
+            for (&term, postings) in zip(terms, &segment.terms) {
+                self.entries[term].tools -= postings.tools;
+                if self.entries[term].tools == 0 {
+                    self.vocabulary.remove_stem(&postings.stem);
+                }
+                touched.insert(term);
+            }
+            segment.words.iter().for_each(|(word, _)| self.vocabulary.remove_word(word));
+            self.count_lengths(segment, |total, part| *total -= part);
+        }
+        for term in touched {
+            self.entries[term].users.retain(|&(slot, _)| self.slots[slot].is_some());
+        }
+    }
+
+    fn count_lengths(&mut self, segment: &Segment, count: fn(&mut usize, usize)) {
+        for tool in &segment.lengths {
+            for ((words, tools), &length) in zip(&mut self.lengths, tool) {
+                count(words, length.into());
+                count(tools, (length > 0).into());
+            }
+        }
+    }
+
+    fn idf(&self, term: Term) -> f32 {
+        let Entry { users, tools } = &self.entries[term];
+        let (by_tools, by_servers) = (idf(*tools, self.tools), idf(users.len(), self.servers));
+        by_tools + BY_SERVERS * (by_servers - by_tools)
+    }
+
+    /// How well the query names each tool.
+    pub(super) fn name_matches(&self, query: &str) -> Vec<NameMatch> {
+        let (mut matches, letters) = (vec![NameMatch::Not; self.tools], names::letters(query));
+        for Slot { segment, start, .. } in self.slots.iter().flatten() {
+            for (tool, found) in segment.names.find(query, &letters) {
+                matches[start + tool] = found.max(matches[start + tool]);
+            }
+        }
+        matches
     }
 
     /// Each tool's score, from 0 for no word in common to 1 for the best.
-    pub fn scores(&self, query: &str) -> Vec<f32> {
+    pub(super) fn scores(&self, query: &str) -> Vec<f32> {
+        let usual_lengths = self.lengths.map(|(words, tools)| words as f32 / tools.max(1) as f32);
         let (mut scores, mut named) = (vec![0.0; self.tools], vec![0.0; self.tools]);
         for (term, weight) in self.query_weights(query) {
-            let entry = &self.entries[term];
-            for &Posting { tool, count, name_share } in &entry.postings {
-                scores[tool] += weight * entry.idf * count / (count + SATURATION);
-                named[tool] += weight * name_share;
+            let idf = self.idf(term);
+            for &(slot, own) in &self.entries[term].users {
+                let Some(Slot { segment, start, .. }) = &self.slots[slot] else { continue };
+                for in_tool in segment.terms[own].all.chunk_by(|a, b| a.tool == b.tool) {
+                    let (tool, mut count) = (in_tool[0].tool as usize, 0.0);
+                    for posting in in_tool {
+                        let (field, times) = (usize::from(posting.field), f32::from(posting.count));
+                        let length = f32::from(segment.lengths[tool][field]);
+                        let penalty = LENGTH_PENALTY * (length / usual_lengths[field] - 1.0);
+                        count += times * WEIGHTS[field] / (1.0 + penalty);
+                        if field == NAME {
+                            named[start + tool] += weight * times / length;
+                        }
+                    }
+                    scores[start + tool] += weight * idf * count / (count + SATURATION);
+                }
             }
         }
         for (score, named) in scores.iter_mut().zip(named) {
@@ -119,15 +179,18 @@ impl Lexical {
         scores
     }
 
-    /// The terms that a query asks for, each with how surely it does, up to 1. They are in order,
-    /// so that sums round the same way every time.
-    fn query_weights(&self, query: &str) -> BTreeMap<Term, f32> {
-        let mut weights = BTreeMap::new();
+    /// The terms that a query asks for, each with how surely it does, up to 1. They are in the
+    /// query's order, so that sums round the same way however the index came about.
+    fn query_weights(&self, query: &str) -> Vec<(Term, f32)> {
+        let (mut weights, mut places) = (Vec::new(), HashMap::new());
         let mut add = |term, weight: f32| {
-            let known = weights.entry(term).or_insert(weight);
-            *known = weight.max(*known);
+            let at = *places.entry(term).or_insert_with(|| {
+                weights.push((term, weight));
+                weights.len() - 1
+            });
+            weights[at].1 = weight.max(weights[at].1);
         };
-        let idf = |term: Term| self.entries[term].idf;
+        let idf = |term: Term| self.idf(term);
         let mut previous = String::new();
         words::split(query, |word| {
             let exact = self.vocabulary.find(word);

@@ -17,38 +17,51 @@ mod lexical;
 #[cfg(feature = "embeddings")]
 mod model;
 mod names;
+mod ranking;
+mod segment;
 #[cfg(feature = "embeddings")]
 mod semantic;
 mod vocabulary;
 mod words;
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
-use std::{fmt, iter};
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
 
 use mcpbelt_core::Tool;
 
-use self::document::{Document, clip};
-use self::lexical::Lexical;
+pub(crate) use self::lexical::Lexical;
 #[cfg(feature = "embeddings")]
 pub use self::model::{Model, ModelError, Stage};
-use self::names::{NameMatch, Names};
+pub(crate) use self::ranking::{Ranking, clip_query};
+pub(crate) use self::segment::Segment;
+#[cfg(feature = "embeddings")]
+pub(crate) use self::semantic::{Semantic, Vectors, text};
 
-/// How much of a query is read.
-const QUERY_BYTES: usize = 4096;
-
-/// Tools, ready to be searched. When they change, build another.
+/// Tools, ready to be searched. When they change, build another, or use a
+/// [`Catalog`](crate::catalog::Catalog), which indexes only the server that has changed.
 pub struct Index {
-    names: Names,
     lexical: Lexical,
     #[cfg(feature = "embeddings")]
-    semantic: Option<semantic::Semantic>,
+    semantic: Option<Semantic>,
+    /// Where each tool was given. The index has them by server.
+    positions: Vec<usize>,
 }
 
 impl Index {
     /// Indexes the words of each tool, which comes with the name of its server.
     pub fn new(tools: &[(&str, &Tool)]) -> Self {
-        Self::of(&tools.iter().map(Document::new).collect::<Vec<_>>())
+        let (servers, mut lexical) = (by_server(tools), Lexical::default());
+        let segment = |own: &Vec<usize>| {
+            Arc::new(Segment::new(&Vec::from_iter(own.iter().map(|&at| tools[at]))))
+        };
+        lexical.set(&Vec::from_iter(servers.iter().map(segment)));
+        Self {
+            lexical,
+            #[cfg(feature = "embeddings")]
+            semantic: None,
+            positions: servers.concat(),
+        }
     }
 
     /// Indexes the tools' words and their meaning, downloading and loading the model if need be.
@@ -57,23 +70,16 @@ impl Index {
     /// vectors that it has by then are kept for the next call.
     #[cfg(feature = "embeddings")]
     pub async fn with_model(tools: &[(&str, &Tool)], model: &Model) -> Result<Self, ModelError> {
-        let documents: Vec<_> = tools.iter().map(Document::new).collect();
-        let (encoder, vectors) =
-            model.embed(documents.iter().map(semantic::text).collect()).await?;
+        let texts = |own: &Vec<usize>| Vec::from_iter(own.iter().map(|&at| text(&tools[at])));
+        let texts = Vec::from_iter(by_server(tools).iter().map(texts));
+        let unknown = texts.iter().map(|_| Vectors::default()).collect();
+        let semantic = Some(Semantic::new(model, unknown, move |at| texts[at].clone()).await?);
+        let owned = Vec::from_iter(tools.iter().map(|&(it, tool)| (it.to_owned(), tool.clone())));
         model::spawn_blocking(move |_| {
-            let semantic = semantic::Semantic::new(encoder, &documents, &vectors);
-            Ok(Self { semantic: Some(semantic), ..Self::of(&documents) })
+            let tools = Vec::from_iter(owned.iter().map(|(server, tool)| (server.as_str(), tool)));
+            Ok(Self { semantic, ..Self::new(&tools) })
         })
         .await
-    }
-
-    fn of(documents: &[Document]) -> Self {
-        Self {
-            names: Names::new(documents),
-            lexical: Lexical::new(documents),
-            #[cfg(feature = "embeddings")]
-            semantic: None,
-        }
     }
 
     /// The positions in `tools` of those that fit, best first, with ties in the order of position.
@@ -81,33 +87,26 @@ impl Index {
     /// Only tools that `filter` lets through count, and it is asked about no more than are needed.
     /// With a model this runs the model on the query, which blocks for some milliseconds.
     pub fn search(&self, query: &str, limit: usize, filter: impl Fn(usize) -> bool) -> Vec<usize> {
-        let query = clip(query.trim(), QUERY_BYTES);
-        if query.is_empty() {
-            return Vec::new();
-        }
-        let scores = self.scores(query);
-        let mut name_matches = vec![NameMatch::Not; scores.len()];
-        for (tool, name_match) in self.names.find(query) {
-            name_matches[tool] = name_match.max(name_matches[tool]);
-        }
-        // Positive floats are in the order of their bits.
-        let scores = scores.into_iter().map(|score| if score > 0.0 { score.to_bits() } else { 0 });
-        let mut ranked: BinaryHeap<_> = iter::zip(name_matches, scores)
-            .zip((0..).map(Reverse))
-            .filter(|&(rank, _)| rank > (NameMatch::Not, 0))
-            .collect();
-        let best_first = iter::from_fn(|| ranked.pop()).map(|(_, Reverse(tool))| tool);
-        best_first.filter(|&tool| filter(tool)).take(limit).collect()
-    }
-
-    fn scores(&self, query: &str) -> Vec<f32> {
-        let scores = self.lexical.scores(query);
         #[cfg(feature = "embeddings")]
-        if let Some(semantic) = &self.semantic {
-            return semantic.blend(query, scores);
-        }
-        scores
+        let blend = |query: &str, scores: &mut [f32]| {
+            if let Some(semantic) = &self.semantic {
+                semantic.blend(query, scores);
+            }
+        };
+        #[cfg(not(feature = "embeddings"))]
+        let blend = |_: &str, _: &mut [f32]| {};
+        let ranking = Ranking::new(&self.lexical, query, blend, |tool| self.positions[tool]);
+        ranking.filter(|&tool| filter(tool)).take(limit).collect()
     }
+}
+
+/// The positions of each server's tools.
+fn by_server(tools: &[(&str, &Tool)]) -> Vec<Vec<usize>> {
+    let mut servers = BTreeMap::<_, Vec<_>>::new();
+    for (at, (server, _)) in tools.iter().enumerate() {
+        servers.entry(server).or_default().push(at);
+    }
+    servers.into_values().collect()
 }
 
 impl fmt::Debug for Index {

@@ -1,11 +1,12 @@
 //! Scores tools by how near their vectors are to a query's, and blends that with their words' score.
 
-use std::collections::HashMap;
 use std::iter::zip;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
+
+use mcpbelt_core::Tool;
 
 use super::document::Document;
-use super::model::{Encoder, Vector};
+use super::model::{Encoder, Model, ModelError, Vector, spawn_blocking};
 
 /// The words' share of the final score. The rest is the meaning's.
 const WORDS: f32 = 0.3;
@@ -16,61 +17,80 @@ const SERVER: f32 = 0.2;
 /// about what is usual, and a lone one would be its own centre.
 const PRIOR_TOOLS: f32 = 16.0;
 
-pub(super) struct Semantic {
+/// The vectors of one server's tools, once they are known.
+pub(crate) type Vectors = Arc<OnceLock<Vec<Vector>>>;
+
+pub(crate) struct Semantic {
     encoder: Arc<Encoder>,
     /// What all the tools have in common. It is taken from every vector, and leaves what differs.
     centre: Vec<f32>,
-    /// By tool.
-    vectors: Vec<Vec<f32>>,
+    /// By server and tool: the vector, which is shared and stays as it is, and its distance from the centre.
+    servers: Vec<Vec<(Vector, f32)>>,
 }
 
 /// What the model reads of a tool. Its parameters only blur the vector.
-pub(super) fn text(Document { server, name, title, description, .. }: &Document) -> String {
+pub(crate) fn text(tool: &(&str, &Tool)) -> String {
+    let Document { server, name, title, description, .. } = Document::without_schema(tool);
     format!("{server} {name}: {}", if description.is_empty() { title } else { description })
 }
 
 impl Semantic {
-    pub fn new(encoder: Arc<Encoder>, documents: &[Document], vectors: &[Vector]) -> Self {
-        let origin = || vec![0.0; encoder.dimensions()];
-        let mut centre = origin();
-        for vector in vectors {
-            add(&mut centre, vector, (vectors.len() as f32 + PRIOR_TOOLS).recip());
-        }
-        let mut vectors: Vec<_> = vectors.iter().map(|it| direction(&centre, it)).collect();
-
-        let mut servers = HashMap::new();
-        for (tool, vector) in zip(documents, &vectors) {
-            let (sum, tools) = servers.entry(&tool.server).or_insert_with(|| (origin(), 0.0));
-            add(sum, vector, 1.0);
-            *tools += 1.0;
-        }
-        for (tool, vector) in zip(documents, &mut vectors) {
-            let (sum, tools) = &servers[&tool.server];
-            vector.iter_mut().for_each(|x| *x *= 1.0 - SERVER);
-            add(vector, sum, SERVER / tools);
-        }
-        Self { encoder, centre, vectors }
+    /// Runs the model on the servers that have no vectors yet. `texts` gives the [`text`] of each
+    /// tool of the server at a position.
+    pub async fn new(
+        model: &Model,
+        servers: Vec<Vectors>,
+        texts: impl Fn(usize) -> Vec<String> + Send + 'static,
+    ) -> Result<Self, ModelError> {
+        let new = Vec::from_iter((0..servers.len()).filter(|&at| servers[at].get().is_none()));
+        let read = move |at| (at, texts(at));
+        let new = spawn_blocking(move |_| Ok(Vec::from_iter(new.into_iter().map(read)))).await?;
+        let sizes = Vec::from_iter(new.iter().map(|(at, texts)| (*at, texts.len())));
+        let (encoder, vectors) = model.embed(new.into_iter().flat_map(|it| it.1).collect()).await?;
+        spawn_blocking(move |_| {
+            let mut vectors = vectors.into_iter();
+            for (at, size) in sizes {
+                // Another index may have been quicker, with the same vectors.
+                let _ = servers[at].set(vectors.by_ref().take(size).collect());
+            }
+            Ok(Self::of(encoder, &Vec::from_iter(servers.iter().filter_map(|it| it.get()))))
+        })
+        .await
     }
 
-    pub fn blend(&self, query: &str, mut scores: Vec<f32>) -> Vec<f32> {
-        match self.encoder.query(query) {
-            Ok(query) => {
-                let query = direction(&self.centre, &query);
-                for (score, tool) in zip(&mut scores, &self.vectors) {
-                    *score = WORDS * *score + (1.0 - WORDS) * dot(&query, tool);
-                }
-            }
-            Err(error) => tracing::warn!("this search goes by words alone: {error}"),
+    fn of(encoder: Arc<Encoder>, servers: &[&Vec<Vector>]) -> Self {
+        let mut centre = vec![0.0; encoder.dimensions()];
+        let tools: usize = servers.iter().map(|vectors| vectors.len()).sum();
+        for vector in servers.iter().copied().flatten() {
+            add(&mut centre, vector, (tools as f32 + PRIOR_TOOLS).recip());
         }
-        scores
+        let placed = |vector: &Vector| (vector.clone(), distance(&centre, vector));
+        let servers = servers.iter().map(|vectors| vectors.iter().map(placed).collect()).collect();
+        Self { encoder, centre, servers }
+    }
+
+    pub fn blend(&self, query: &str, scores: &mut [f32]) {
+        let query = match self.encoder.query(query) {
+            Ok(query) => query,
+            Err(error) => return tracing::warn!("this search goes by words alone: {error}"),
+        };
+        let length = distance(&self.centre, &query);
+        let query = Vec::from_iter(zip(&*query, &self.centre).map(|(x, c)| (x - c) / length));
+        let (of_centre, mut scores) = (dot(&query, &self.centre), scores.iter_mut());
+        for tools in &self.servers {
+            let cosine = |(vector, far): &(Vector, f32)| (dot(&query, vector) - of_centre) / far;
+            let cosines = Vec::from_iter(tools.iter().map(cosine));
+            let of_server = cosines.iter().sum::<f32>() / cosines.len() as f32;
+            for (own, score) in zip(cosines, &mut scores) {
+                let meaning = (1.0 - SERVER) * own + SERVER * of_server;
+                *score = WORDS * *score + (1.0 - WORDS) * meaning;
+            }
+        }
     }
 }
 
-/// The unit vector that points from `centre` to `vector`.
-fn direction(centre: &[f32], vector: &[f32]) -> Vec<f32> {
-    let offset: Vec<_> = zip(vector, centre).map(|(x, centre)| x - centre).collect();
-    let length = dot(&offset, &offset).sqrt().max(f32::EPSILON);
-    offset.into_iter().map(|x| x / length).collect()
+fn distance(a: &[f32], b: &[f32]) -> f32 {
+    zip(a, b).map(|(a, b)| (a - b) * (a - b)).sum::<f32>().sqrt().max(f32::EPSILON)
 }
 
 fn add(sum: &mut [f32], vector: &[f32], factor: f32) {

@@ -1,12 +1,12 @@
 //! The words that the tools use, and which of them a word of a query may stand for.
 
 use std::borrow::Cow;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::ops::Bound::{Excluded, Unbounded};
 
 use rust_stemmers::{Algorithm, Stemmer};
 
-/// The number of a stem. They count up from zero.
+/// The number of a stem. That of one which has gone is used again.
 pub(super) type Term = usize;
 
 /// Shorter words begin too many others, and are one slip away from too many.
@@ -26,30 +26,52 @@ pub(super) struct Vocabulary {
     stems: BTreeMap<Box<str>, Term>,
     /// Each stem backwards, which sorts them by their ends.
     reversed: BTreeMap<Box<str>, Term>,
-    words: HashMap<Box<str>, Term>,
-    /// The words again, since a typo in an ending leaves nothing that looks like the stem.
-    spellings: Vec<(Fingerprint, Box<str>)>,
+    /// The words too, by their lengths, since a typo in an ending leaves nothing that looks like the stem.
+    spellings: BTreeMap<usize, BTreeMap<Box<str>, Spelling>>,
+    unused: Vec<Term>,
+}
+
+struct Spelling {
+    fingerprint: Fingerprint,
+    term: Term,
+    /// How many segments have it.
+    uses: usize,
 }
 
 impl Vocabulary {
-    pub fn insert(&mut self, word: &str) -> Term {
-        if let Some(&term) = self.words.get(word) {
+    pub fn insert_stem(&mut self, stem: &str) -> Term {
+        if let Some(&term) = self.stems.get(stem) {
             return term;
         }
-        let (stem, next) = (stem(word), self.stems.len());
-        let term = *self.stems.entry((*stem).into()).or_insert(next);
-        self.reversed.insert(reverse(&stem), term);
-        self.words.insert(word.into(), term);
-        self.spellings.extend(Fingerprint::of(word).map(|fingerprint| (fingerprint, word.into())));
+        let term = self.unused.pop().unwrap_or(self.stems.len());
+        self.stems.insert(stem.into(), term);
+        self.reversed.insert(reverse(stem), term);
         term
     }
 
-    pub fn len(&self) -> usize {
-        self.stems.len()
+    pub fn remove_stem(&mut self, stem: &str) {
+        self.unused.extend(self.stems.remove(stem));
+        self.reversed.remove(&reverse(stem));
+    }
+
+    pub fn insert_word(&mut self, word: &str, term: Term) {
+        let Some(fingerprint) = Fingerprint::of(word) else { return };
+        let words = self.spellings.entry(fingerprint.length).or_default();
+        words.entry(word.into()).or_insert(Spelling { fingerprint, term, uses: 0 }).uses += 1;
+    }
+
+    /// Undoes one [`insert_word`](Self::insert_word).
+    pub fn remove_word(&mut self, word: &str) {
+        let Some(words) = self.spellings.get_mut(&word.chars().count()) else { return };
+        let Some(spelling) = words.get_mut(word) else { return };
+        spelling.uses -= 1;
+        if spelling.uses == 0 {
+            words.remove(word);
+        }
     }
 
     pub fn find(&self, word: &str) -> Option<Term> {
-        self.words.get(word).or_else(|| self.stems.get(&*stem(word))).copied()
+        self.stems.get(&*stem(word)).copied()
     }
 
     /// The terms that this word begins with, and those that begin or end with it.
@@ -70,14 +92,16 @@ impl Vocabulary {
     pub fn corrections(&self, word: &str) -> Vec<Term> {
         let Some(typed) = Fingerprint::of(word) else { return Vec::new() };
         let allowed = if typed.length < LONG_WORD { 1 } else { 2 };
-        let close = self.spellings.iter().filter(|(other, _)| typed.is_within(allowed, other));
+        let lengths = typed.length - allowed..=typed.length + allowed;
+        let close = self.spellings.range(lengths).flat_map(|(_, words)| words);
         let compared: Vec<_> = close
+            .filter(|(_, other)| typed.is_within(allowed, &other.fingerprint))
             .take(COMPARISONS)
-            .map(|(_, other)| (strsim::osa_distance(word, other), other))
+            .map(|(other, spelling)| (strsim::osa_distance(word, other), spelling.term))
             .collect();
         let fewest = compared.iter().map(|&(typos, _)| typos).fold(allowed, usize::min);
         let nearest = compared.into_iter().filter(|&(typos, _)| typos == fewest);
-        nearest.map(|(_, other)| self.words[other]).collect()
+        nearest.map(|(_, term)| term).collect()
     }
 }
 
@@ -96,7 +120,7 @@ fn reverse(word: &str) -> Box<str> {
     word.chars().rev().collect()
 }
 
-fn stem(word: &str) -> Cow<'_, str> {
+pub(super) fn stem(word: &str) -> Cow<'_, str> {
     Stemmer::create(Algorithm::English).stem(word)
 }
 
@@ -118,8 +142,7 @@ impl Fingerprint {
 
     /// A typo adds at most one letter, and takes at most one away.
     fn is_within(&self, typos: usize, other: &Self) -> bool {
-        self.length.abs_diff(other.length) <= typos
-            && (self.letters & !other.letters).count_ones() as usize <= typos
+        (self.letters & !other.letters).count_ones() as usize <= typos
             && (other.letters & !self.letters).count_ones() as usize <= typos
     }
 }

@@ -76,7 +76,7 @@ impl Toolbox {
         let (snapshot, rules) = (self.catalog.snapshot_now(), self.rules(caller));
         snapshot.by_flat_name(name).is_some_and(|entry| self.is_direct(entry))
             || caller.capabilities().has_apps()
-                && self.for_views(&snapshot, &rules).any(|entry| entry.tool().name == name)
+                && !self.for_views_named(name, &snapshot, &rules).is_empty()
     }
 
     /// Whether a tool is listed directly under this very name.
@@ -110,6 +110,21 @@ impl Toolbox {
             .filter(move |it| it.tool().is_visible_to_app() && servers.contains(it.server()))
     }
 
+    /// Those of them that their servers call by this name. It looks at no other server's tools.
+    fn for_views_named<'s>(
+        &self,
+        name: &str,
+        snapshot: &'s Snapshot,
+        rules: &Rules,
+    ) -> Vec<&'s Arc<Entry>> {
+        let shows_view = |it: &Arc<Entry>| {
+            it.tool().view_uri().is_some() && self.is_direct(it) && is_allowed(it, rules)
+        };
+        let named = snapshot.by_own_name(name);
+        let open = named.filter(|it| it.tool().is_visible_to_app() && is_allowed(it, rules));
+        open.filter(|it| snapshot.tools_of(it.server()).iter().any(shows_view)).collect()
+    }
+
     /// The tool that a view means, if the call is a view's. A view knows nothing of the toolbox, so
     /// it uses its own server's name for the tool, which no model has been given.
     pub(super) async fn called_by_view(
@@ -125,8 +140,7 @@ impl Toolbox {
         }
         let snapshot = self.catalog.snapshot().await;
         let rules = self.rules(caller);
-        let mut tools: Vec<_> = self.for_views(&snapshot, &rules).collect();
-        tools.retain(|entry| entry.tool().name == name);
+        let tools = self.for_views_named(name, &snapshot, &rules);
         match tools[..] {
             [only] => Ok(Some(only.clone()).filter(|_| !is_models(&snapshot))),
             [one, other, ..] => Err(RpcError::invalid_params(format!(
@@ -141,7 +155,11 @@ impl Toolbox {
 }
 
 fn allowed<'s>(snapshot: &'s Snapshot, rules: &Rules) -> impl Iterator<Item = &'s Arc<Entry>> {
-    snapshot.tools.iter().filter(|it| it.skill().is_none() && rules.action(it) != Action::Deny)
+    snapshot.tools().filter(|it| is_allowed(it, rules))
+}
+
+fn is_allowed(entry: &Entry, rules: &Rules) -> bool {
+    entry.skill().is_none() && rules.action(entry) != Action::Deny
 }
 
 fn listed(entry: &Arc<Entry>, name: String) -> ListedTool {

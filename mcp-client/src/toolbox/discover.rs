@@ -1,4 +1,4 @@
-//! `search_tools` and `describe_tools`, and advice on a name that does not exist.
+//! `search_tools` and `describe_tools`.
 
 use std::slice;
 use std::sync::Arc;
@@ -33,7 +33,7 @@ impl Toolbox {
         let limit = search.limit.unwrap_or(DEFAULT_RESULTS).clamp(1, MAX_RESULTS);
         let wanted = search.server.as_deref().map(str::trim).filter(|name| !name.is_empty());
         let only = wanted.map(|name| self.server_named(name, &rules)).transpose()?;
-        let approved = self.approved(&snapshot.tools);
+        let approved = self.approved(snapshot.skills());
         let admit = |tool: &Entry| {
             only.as_ref().is_none_or(|only| only.name() == tool.server())
                 && is_for_model(tool, &rules)
@@ -46,11 +46,15 @@ impl Toolbox {
                 let servers = self.overview(&rules);
                 return Err(format!("The query is empty. Say what you need to do. {servers}"));
             }
-            ("", Some(_)) => {
-                snapshot.tools.iter().filter(|it| admit(it)).take(limit).cloned().collect()
-            }
+            ("", Some(only)) => snapshot
+                .tools_of(only.name())
+                .iter()
+                .filter(|it| admit(it))
+                .take(limit)
+                .cloned()
+                .collect(),
             (query, _) => {
-                let found = self.catalog.search(query, limit, admit).await;
+                let found = self.catalog.search_in(&snapshot, query, limit, admit).await;
                 if let Some(warning) = found.warning {
                     reply["warning"] = warning.into();
                 }
@@ -58,7 +62,7 @@ impl Toolbox {
             }
         };
         if tools.is_empty() {
-            let start = if snapshot.tools.iter().any(|tool| admit(tool)) {
+            let start = if snapshot.tools().any(|tool| admit(tool)) {
                 "No tool fits. Try other words."
             } else {
                 "There are no tools to search."
@@ -87,11 +91,10 @@ impl Toolbox {
         if !(1..=MAX_NAMES).contains(&describe.names.len()) {
             return Err(format!("Give 1 to {MAX_NAMES} names, as search_tools has shown them."));
         }
-        self.catalog.current().await;
-        let rules = self.rules(caller);
+        let (snapshot, rules) = (self.catalog.snapshot().await, self.rules(caller));
         let (mut tools, mut servers, mut errors) = (Vec::new(), Vec::new(), Vec::new());
         for name in describe.names.iter().map(|name| name.trim()) {
-            let located = self.catalog.locate(name).await;
+            let located = self.catalog.locate_now(name);
             let tool = located.and_then(|(server, own)| server.listing()?.tool(&own).cloned());
             let tool = tool.filter(|entry| entry.tool().is_visible_to_model());
             let server = self.catalog.server(name).filter(|it| is_shown(it, &rules));
@@ -116,7 +119,7 @@ impl Toolbox {
                 }
                 (Some((tool, _)), _) => tools.push(shown(tool, Detail::Full)),
                 (None, Some(server)) => servers.push(describe_server(&server, &rules)),
-                (None, None) => errors.push(self.explain_unknown(name, caller).await),
+                (None, None) => errors.push(self.explain_unknown_in(&snapshot, name, &rules).await),
             }
         }
         if tools.is_empty() && servers.is_empty() {
@@ -129,46 +132,6 @@ impl Toolbox {
             }
         }
         Ok(data(reply))
-    }
-
-    /// What to say of a name that is no tool's.
-    pub(super) async fn explain_unknown(&self, typed: &str, caller: &Caller) -> String {
-        let (snapshot, rules) = (self.catalog.snapshot().await, self.rules(caller));
-        let start = format!("There is no tool `{}`.", excerpt(typed, 200));
-        let in_full = typed.replacen("__", "/", usize::from(!typed.contains('/')));
-        if let Some((server, _)) = self.catalog.owner(&in_full)
-            && is_shown(&server, &rules)
-            && let Status { problem: Some(problem), tools: 0, server, .. } = server.status()
-        {
-            return format!("{start} The server `{server}` is unavailable: {problem}");
-        }
-        let is_allowed = |tool: &Entry| is_for_model(tool, &rules);
-        let allowed = || snapshot.tools.iter().filter(|tool| is_allowed(tool));
-        // A model that has the server wrong, or has left it out, often has the tool right.
-        let own_part = typed.rsplit('/').next().and_then(|it| it.rsplit("__").next());
-        let same = allowed().filter(|tool| Some(tool.tool().name.as_str()) == own_part);
-        let mut nearest: Vec<_> = same.take(3).map(|tool| tool.name()).collect();
-        if nearest.is_empty() {
-            nearest =
-                suggest::nearest(&in_full, &allowed().map(|it| it.name()).collect::<Vec<_>>());
-        }
-        let mut related = Vec::new();
-        if nearest.is_empty() {
-            related = self.catalog.search(typed, 3, is_allowed).await.tools;
-        }
-        nearest.extend(related.iter().map(|tool| tool.name()));
-        let as_listed = |name: &str| {
-            let tool = allowed().find(|tool| self.passes_through && tool.name() == name);
-            tool.map_or_else(|| name.into(), |tool| tool.flat_name())
-        };
-        let nearest: Vec<_> = nearest.into_iter().map(as_listed).collect();
-        if !nearest.is_empty() {
-            format!("{start} Did you mean {}?", nearest.join(" or "))
-        } else if self.passes_through {
-            start
-        } else {
-            format!("{start} Use search_tools to find one.")
-        }
     }
 
     fn server_named(&self, name: &str, rules: &Rules) -> Result<Arc<Upstream>, String> {

@@ -51,6 +51,7 @@ mod skills;
 mod task_tools;
 mod typescript;
 mod unfinished;
+mod unknown;
 mod used;
 mod work;
 
@@ -74,6 +75,7 @@ use repeats::Repeats;
 pub use round::Round;
 pub use rules::Rules;
 pub use task_tools::TaskToolCall;
+use tokio::sync::Semaphore;
 pub use work::UpstreamWork;
 
 use crate::catalog::{Caller, Catalog, Health, Source, Status};
@@ -82,6 +84,8 @@ use crate::skills::SkillHost;
 
 /// The name of the [caller](crate::catalog::Caller::id) who is this machine's own user.
 pub const LOCAL: &str = "local";
+
+const SUGGESTING_THREADS: usize = 2;
 
 /// What an agent is given in place of all the tools of a catalog. Share it in an `Arc`.
 pub struct Toolbox {
@@ -98,6 +102,8 @@ pub struct Toolbox {
     background: background::BackgroundCalls,
     used_states: Arc<used::UsedStates>,
     pages: Arc<MemoryPages>,
+    /// However many callers get names wrong, they keep only a few threads busy.
+    suggesting: Arc<Semaphore>,
     #[cfg(feature = "code")]
     sandbox: Arc<Sandbox>,
 }
@@ -125,6 +131,7 @@ impl Toolbox {
             background: Default::default(),
             used_states: Arc::default(),
             pages: Arc::default(),
+            suggesting: Arc::new(Semaphore::new(SUGGESTING_THREADS)),
             #[cfg(feature = "code")]
             sandbox: Arc::default(),
         }
@@ -144,6 +151,7 @@ impl Toolbox {
             skills: self.skills.clone(),
             used_states: self.used_states.clone(),
             pages: self.pages.clone(),
+            suggesting: self.suggesting.clone(),
             #[cfg(feature = "code")]
             sandbox: self.sandbox.clone(),
             ..Self::new(self.catalog.overlay(sources))
@@ -239,7 +247,7 @@ impl Toolbox {
     /// The pins that fit no tool, and so may be mistyped.
     pub async fn unused_pins(&self) -> Vec<&str> {
         let snapshot = self.catalog.snapshot().await;
-        let is_unused = |pin: &&Pattern| !snapshot.tools.iter().any(|tool| pin.fits(tool.name()));
+        let is_unused = |pin: &&Pattern| !snapshot.tools().any(|tool| pin.fits(tool.name()));
         self.pinned.iter().filter(is_unused).map(Pattern::as_str).collect()
     }
 

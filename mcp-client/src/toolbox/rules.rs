@@ -134,7 +134,10 @@ pub(super) fn is_for_model(entry: &Entry, rules: &Rules) -> bool {
 
 /// Whether the policy leaves the model any use for a server.
 pub(super) fn is_shown(server: &Upstream, rules: &Rules) -> bool {
-    !rules.denies_server(server.name()) || !allowed_names(server, rules).is_empty()
+    !rules.denies_server(server.name())
+        || server
+            .listing()
+            .is_some_and(|listing| listing.tools.iter().any(|it| is_for_model(it, rules)))
 }
 
 pub(super) fn allowed_names(server: &Upstream, rules: &Rules) -> Vec<String> {

@@ -31,8 +31,11 @@ impl Toolbox {
     }
 
     /// The names of those among `entries` that are approved skills.
-    pub(super) fn approved<'e>(&self, entries: &'e [Arc<Entry>]) -> HashSet<&'e str> {
-        let skills = Vec::from_iter(entries.iter().filter_map(|it| Some((it, it.skill()?))));
+    pub(super) fn approved<'e>(
+        &self,
+        entries: impl IntoIterator<Item = &'e Arc<Entry>>,
+    ) -> HashSet<&'e str> {
+        let skills = Vec::from_iter(entries.into_iter().filter_map(|it| Some((it, it.skill()?))));
         let Some(host) = self.skills.as_ref().filter(|_| !skills.is_empty()) else {
             return HashSet::new();
         };

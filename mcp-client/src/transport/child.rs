@@ -70,7 +70,7 @@ pub(super) fn start(
     #[cfg(unix)]
     command.wrap(process_wrap::tokio::ProcessGroup::leader());
     #[cfg(windows)]
-    command.wrap(process_wrap::tokio::JobObject);
+    command.wrap(process_wrap::tokio::KillOnDrop).wrap(process_wrap::tokio::JobObject);
     let mut child = command
         .spawn()
         .map_err(|error| Error::Unreachable(explain(format!("cannot start `{name}`"), &error)))?;
@@ -80,6 +80,8 @@ pub(super) fn start(
         return Err(Error::Connection(format!("`{name}` was started without its pipes")));
     };
 
+    #[cfg(unix)]
+    let reaper = child.id().and_then(super::reaper::Reaper::start);
     let mut group = Group(child);
     let (link, Driver { reader, writer, mut end_wanted }) = Link::new(options);
     let (multiplex, stderr_tail) = (link.multiplex.clone(), link.stderr_tail.clone());
@@ -101,6 +103,8 @@ pub(super) fn start(
         }
         writer.abort();
         let status = group.stop(logger).await;
+        #[cfg(unix)]
+        drop(reaper);
         let how = match (read_error, status) {
             (Some(error), _) | (None, Err(error)) => error.to_string(),
             (None, Ok(status)) => format!("{first}{status}"),
@@ -123,6 +127,7 @@ async fn read_stderr(
         if show {
             let _ = io::Write::write_all(&mut io::stderr(), &line);
         }
+        tokio::task::coop::consume_budget().await;
     }
     Ok(())
 }

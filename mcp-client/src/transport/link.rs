@@ -14,6 +14,7 @@ use tokio::time::timeout;
 
 use super::OpenOptions;
 use super::stderr_tail::StderrTail;
+use crate::throttle::LogThrottle;
 use crate::wire::multiplex::{Multiplex, Outgoing};
 use crate::wire::{Carrier, Incoming, Listener, Wire};
 use crate::{Error, lock};
@@ -73,6 +74,8 @@ impl Reader {
             if !self.multiplex.receive(&message) {
                 self.stderr_tail.push(&message);
             }
+            // One read may bring thousands of lines, and a flood must not keep the thread.
+            tokio::task::coop::consume_budget().await;
         }
         Ok(())
     }
@@ -110,12 +113,18 @@ pub(super) struct LinkWire {
     link: Mutex<Option<Arc<Link>>>,
     reopen: Option<Reopen>,
     pub(super) startup_hint: Option<&'static str>,
+    log: LogThrottle,
 }
 
 impl LinkWire {
     /// Once this link has ended, every request fails.
     pub(super) fn once(link: Link) -> Self {
-        Self { link: Mutex::new(Some(Arc::new(link))), reopen: None, startup_hint: None }
+        Self {
+            link: Mutex::new(Some(Arc::new(link))),
+            reopen: None,
+            startup_hint: None,
+            log: LogThrottle::new(),
+        }
     }
 
     /// Opens a link now, and another for the first request after that has ended.
@@ -132,7 +141,9 @@ impl LinkWire {
         if let Some(reopen) = &self.reopen
             && let Some(closed) = link.multiplex.closed()
         {
-            tracing::info!("{}\nConnecting again.", Error::from(closed));
+            if let Some(note) = self.log.admit() {
+                tracing::info!("{}\nConnecting again.{note}", Error::from(closed));
+            }
             *link = Arc::new(reopen()?);
         }
         Ok(link.multiplex.clone())

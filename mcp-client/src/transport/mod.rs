@@ -10,6 +10,8 @@ mod lines;
 mod link;
 #[cfg(feature = "oauth")]
 mod login;
+#[cfg(all(feature = "stdio", unix))]
+mod reaper;
 #[cfg(feature = "http")]
 mod remote;
 mod stderr_tail;

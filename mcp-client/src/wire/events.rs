@@ -14,6 +14,7 @@ use mcpbelt_core::{ErrorCode, Message, RequestId, Response, excerpt};
 use sse_stream::{Sse, SseByteStream};
 
 use super::parse_all;
+use crate::throttle::LogThrottle;
 use crate::{BoxError, Error};
 
 pub(crate) type Body = UnsyncBoxBody<Bytes, BoxError>;
@@ -99,7 +100,9 @@ impl Reply {
             }
             error => Error::protocol(error),
         });
-        events.inspect_ok(move |_| unparsed.store(0, Ordering::Relaxed)).boxed()
+        let events = events.inspect_ok(move |_| unparsed.store(0, Ordering::Relaxed));
+        // A flood of events would otherwise keep the thread for as long as there are any to read.
+        events.then(|event| tokio::task::coop::cooperative(std::future::ready(event))).boxed()
     }
 }
 
@@ -123,7 +126,8 @@ pub(crate) fn messages(event: &Sse, id: &RequestId) -> Vec<Result<Message, Error
         Err::<_, mcpbelt_core::Rejection>(why)
             if why.id.is_none() && why.error.code == ErrorCode::INVALID_PARAMS =>
         {
-            tracing::warn!("a notification was skipped: {why}");
+            static LOG: LogThrottle = LogThrottle::new();
+            LOG.warn(format_args!("a notification was skipped: {why}"));
             None
         }
         Err(why) => Some(Err(Error::protocol(&why.error.message))),

@@ -1,7 +1,7 @@
 //! Search by words. `model` has search by meaning.
 
 mod model;
-mod toy;
+pub mod toy;
 
 use mcpbelt_client::protocol::{JsonObject, Tool};
 use mcpbelt_client::search::Index;

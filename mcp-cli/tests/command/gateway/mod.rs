@@ -5,6 +5,8 @@ mod callers;
 mod commands;
 mod credentials;
 mod formats;
+#[cfg(target_os = "linux")]
+mod healing;
 mod lists;
 mod peers;
 mod replicas;

@@ -11,6 +11,7 @@ use std::collections::{HashMap, HashSet};
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use data_encoding::HEXLOWER;
 use sha2::{Digest, Sha256};
@@ -26,6 +27,10 @@ const EXTENSION: &str = "vectors";
 const RECORDS_BYTES: usize = 64 << 20;
 /// How many models' files a folder keeps.
 const FILES: usize = 4;
+/// The file is read and written whole. So for less than this share of the records, that is done at
+/// most once in the interval, and a process that ends meanwhile leaves those few to be computed again.
+const FEW: usize = 64;
+const SAVE_INTERVAL: Duration = Duration::from_mins(1);
 
 pub(super) fn key(text: &str) -> Key {
     Sha256::digest(text).into()
@@ -36,12 +41,20 @@ pub(super) struct Cache {
     record_bytes: usize,
     /// The newest first.
     records: Vec<(Key, Vector)>,
+    saved_at: Option<Instant>,
+    /// How many records have come since.
+    unsaved: usize,
 }
 
 impl Cache {
     pub fn new(model: Key, dimensions: usize) -> Self {
         let record_bytes = size_of::<Key>() + dimensions * size_of::<f32>();
-        Self { model, record_bytes, records: Vec::new() }
+        Self { model, record_bytes, records: Vec::new(), saved_at: None, unsaved: 0 }
+    }
+
+    fn is_worth_the_file(&self, records: usize) -> bool {
+        records * FEW >= self.records.len()
+            || self.saved_at.is_none_or(|at| at.elapsed() >= SAVE_INTERVAL)
     }
 
     /// Those of these vectors that are known. The folder is read only if memory lacks some.
@@ -49,15 +62,20 @@ impl Cache {
         let wanted: HashSet<_> = keys.iter().collect();
         let is_wanted = |(key, _): &&(Key, Vector)| wanted.contains(key);
         let mut found: HashMap<_, _> = self.records.iter().filter(is_wanted).cloned().collect();
-        if found.len() < wanted.len() {
+        if found.len() < wanted.len() && self.is_worth_the_file(wanted.len() - found.len()) {
             found.extend(self.read(folder).iter().filter(is_wanted).cloned());
             self.merge(&found, Vec::new());
         }
         found
     }
 
-    /// Keeps these as the newest.
-    pub fn put(&mut self, vectors: &HashMap<Key, Vector>, folder: Option<&Path>) {
+    /// Keeps these as the newest. `computed` of them are new.
+    pub fn put(&mut self, vectors: &HashMap<Key, Vector>, computed: usize, folder: Option<&Path>) {
+        self.unsaved += computed;
+        if !self.is_worth_the_file(self.unsaved) {
+            return self.merge(vectors, Vec::new());
+        }
+        (self.saved_at, self.unsaved) = (Some(Instant::now()), 0);
         // Another process may have written while these were computed.
         self.merge(vectors, self.read(folder));
         if let Some(folder) = folder

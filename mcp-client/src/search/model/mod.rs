@@ -23,7 +23,7 @@ use self::settings::Settings;
 use self::source::Source;
 
 /// A text's meaning, of length 1.
-pub(super) type Vector = Arc<[f32]>;
+pub(crate) type Vector = Arc<[f32]>;
 
 type Report = dyn Fn(Stage, u64, u64) + Send + Sync;
 
@@ -108,7 +108,7 @@ impl Model {
             let missing: Vec<_> = all.filter(|(key, _)| seen.insert(*key)).collect();
             let outcome = model.compute(&encoder, &missing, &mut vectors, is_abandoned);
             if vectors.len() > cached {
-                cache.put(&vectors, folder);
+                cache.put(&vectors, vectors.len() - cached, folder);
             }
             outcome.map(|()| (encoder, keys.iter().map(|key| vectors[key].clone()).collect()))
         })

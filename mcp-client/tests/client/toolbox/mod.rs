@@ -4,6 +4,8 @@ mod changes;
 mod code;
 mod discovery;
 mod guards;
+mod healing;
+mod large;
 pub mod outages;
 mod policy;
 mod routes;
