@@ -4,6 +4,7 @@
 //! are reported. They need Linux, two cores, `taskset`, `wrk` and GNU `time`; tasks also need PostgreSQL.
 
 mod calls;
+mod catalog;
 mod earlier;
 mod eras;
 mod following;
@@ -11,6 +12,7 @@ mod footprint;
 mod gateway;
 mod growth;
 mod http;
+mod interrupt;
 mod latency;
 mod others;
 mod protection;
@@ -45,6 +47,12 @@ struct Options {
 
 #[derive(Subcommand)]
 enum Other {
+    /// Measure wrong names and a server that keeps changing, in a small catalog and a large one
+    Catalog {
+        /// The size of the large one
+        #[arg(long, default_value_t = 20_000, value_parser = clap::value_parser!(u32).range(100..))]
+        tools: u32,
+    },
     /// Measure calls beside an earlier build of bench-server
     Earlier {
         /// That build
@@ -58,6 +66,15 @@ enum Other {
     Footprint,
     /// Measure a realistic schema, a question, open streams, more tools and more cores
     Growth,
+    /// Measure how long a crawl takes to exit after Ctrl-C
+    Interrupt {
+        /// How many entries it has read by then
+        #[arg(long, default_value_t = 2_000_000)]
+        entries: usize,
+        /// This build of registry-probe, and not a new one
+        #[arg(long)]
+        program: Option<PathBuf>,
+    },
     /// Measure every SDK. Use bench/others/run, which installs them
     Others {
         #[arg(long, required = true, num_args = 2, value_names = ["PROGRAM", "SCRIPT"])]
@@ -102,11 +119,13 @@ fn main() -> Result<()> {
     let Options { seconds, runs, other } = Options::parse();
     match other {
         None => calls::run(seconds, runs),
+        Some(Other::Catalog { tools }) => catalog::run(runs, tools as usize),
         Some(Other::Earlier { program }) => earlier::run(seconds, runs, &program),
         Some(Other::Eras) => eras::run(seconds, runs),
         Some(Other::Following) => following::run(runs),
         Some(Other::Footprint) => footprint::run(),
         Some(Other::Growth) => growth::run(seconds, runs),
+        Some(Other::Interrupt { entries, program }) => interrupt::run(entries, program),
         Some(Other::Others { node, python }) => others::run(seconds, runs, [node, python]),
         Some(Other::Gateway) => gateway::run(runs),
         Some(Other::Protection) => protection::run(seconds, runs),
