@@ -10,7 +10,29 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
+#[path = "../../mcp-client/src/wire/origin.rs"]
+mod origin;
+
+/// A message's two ends give it no id that it lacks, however far apart they are.
+fn ends_tell_the_truth(bytes: &[u8]) {
+    let Some(members) = bytes.strip_prefix(b"{") else { return };
+    let padding = format!(r#"{{"padding":"{}","#, "x".repeat(2 * origin::END_BYTES));
+    for bytes in [bytes, &[padding.as_bytes(), members].concat()] {
+        match (origin::Origin::of(bytes), Message::parse(bytes)) {
+            (origin::Origin::Request(id), Ok(Message::Request(it))) => assert_eq!(id, it.id),
+            (origin::Origin::Response(id), Ok(Message::Response(it))) if bytes.len() < 1024 => {
+                assert_eq!(Some(id), it.id)
+            }
+            (origin::Origin::Request(_) | origin::Origin::Response(_), Ok(message)) => {
+                assert!(!matches!(message, Message::Notification(_)))
+            }
+            _ => {}
+        }
+    }
+}
+
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    ends_tell_the_truth(bytes);
     if let Ok(text) = str::from_utf8(bytes) {
         let members = serde_json::from_str::<Vec<&RawValue>>(text).ok();
         let members = members.map(|all| Vec::from_iter(all.iter().map(|it| it.get().as_bytes())));

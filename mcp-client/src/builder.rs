@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures_util::FutureExt;
 use mcpbelt_core::internal::opaque_debug;
 use mcpbelt_core::{
-    ClientCapabilities, ElicitResult, ElicitationCapability, Implementation, JsonObject,
+    Budget, ClientCapabilities, ElicitResult, ElicitationCapability, Implementation, JsonObject,
     RequestMeta, TASKS_EXTENSION,
 };
 #[expect(deprecated)]
@@ -70,7 +70,18 @@ impl Builder {
 
     /// Changes limits and time-outs: `.limits(|limits| limits.rounds = 4)`.
     pub fn limits(mut self, change: impl FnOnce(&mut Limits)) -> Self {
+        let memory = self.limits.memory.clone();
         change(&mut self.limits);
+        self.limits.memory = memory;
+        self
+    }
+
+    /// Charges the messages that it reads and the lists that it keeps to a budget, which many clients
+    /// and a server may share. What finds no room is an [`Error::Limit`] for `bytes_in_flight`.
+    ///
+    /// Such a client keeps no results, unless it is given a [cache](Self::cache).
+    pub fn budget(mut self, budget: Arc<Budget>) -> Self {
+        self.limits.memory.0 = Some(budget);
         self
     }
 
@@ -127,8 +138,11 @@ impl Builder {
         // A layer may change what is asked and what is answered, so its results are not shared.
         let url = url.filter(|_| self.layers.is_empty());
         let declares_tasks = self.capabilities.has_tasks();
+        // Each of a budget's clients would have a cache of its own beside it.
+        let is_budgeted = self.limits.memory.0.is_some();
+        let cache = self.cache.or_else(|| is_budgeted.then(|| Cache::new(0)));
         let modern = Connection {
-            cache: ClientCache::new(self.cache.unwrap_or_default(), url),
+            cache: ClientCache::new(cache.unwrap_or_default(), url),
             wire,
             meta: RequestMeta::current(self.capabilities).client_info(self.info),
             limits: self.limits,

@@ -200,7 +200,7 @@ impl CacheSlot {
         let hint = |name| result.get(name).unwrap_or_default();
         let ttl = Duration::from(Ttl::deserialize(hint("ttlMs")).unwrap_or_default());
         let scope = CacheScope::deserialize(hint("cacheScope")).unwrap_or_default();
-        let may_keep = is_complete(result) && !ttl.is_zero();
+        let may_keep = is_complete(result) && !ttl.is_zero() && lock(&self.cache.0).capacity > 0;
         let json = if may_keep { serde_json::to_string(result).ok() } else { None };
 
         let mut entries = lock(&self.cache.0);

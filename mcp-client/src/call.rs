@@ -230,7 +230,7 @@ impl<R: DeserializeOwned> Call<R> {
             Some(tools) => self.round.follow_unfinished(&id, tools).await?,
             None => self.round.follow(&id, Some(task)).await?,
         };
-        self.round.check_task_output(&result).await.map(|()| result)
+        self.round.check_task_output(result).await
     }
 
     /// Answers questions until the call has a result, or goes on as a task.

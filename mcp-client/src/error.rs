@@ -209,3 +209,11 @@ pub(crate) fn abridged(problem: &str, limit: usize) -> String {
     let (head, tail) = (limit / 3, limit - limit / 3);
     format!("{}…{}", &problem[..starts[head]], &problem[starts[starts.len() - tail]..])
 }
+
+impl From<mcpbelt_core::NoRoom> for Error {
+    fn from(no_room: mcpbelt_core::NoRoom) -> Self {
+        use mcpbelt_core::NoRoom::{Ever, Now};
+        let (Now { limit } | Ever { limit, .. }) = no_room;
+        Self::Limit { name: "bytes_in_flight", value: limit }
+    }
+}

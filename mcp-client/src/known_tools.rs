@@ -6,13 +6,13 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use http::HeaderMap;
 use mcpbelt_core::headers::ParamHeaders;
-use mcpbelt_core::internal::{InvalidSchema, Validator};
+use mcpbelt_core::internal::{InvalidSchema, Validator, value_count};
 use mcpbelt_core::{JsonObject, Tool};
 use serde_json::Value;
 
 use crate::throttle::LogThrottle;
 use crate::wire::is_complete;
-use crate::{Error, lock};
+use crate::{Error, blocking, lock, unparsed};
 
 /// The tools as they were last listed. They outlive the list's TTL: a stale one costs a refusal
 /// and one more listing, where forgetting would cost a listing for every call.
@@ -27,6 +27,7 @@ pub(crate) struct KnownTools {
 pub(crate) struct KnownTool {
     mirrored: ParamHeaders,
     output_schema: Option<Value>,
+    schema_values: usize,
     validator: OnceLock<Result<Validator, InvalidSchema>>,
 }
 
@@ -42,7 +43,9 @@ impl KnownTools {
             ParamHeaders::default()
         };
         let output_schema = tool.output_schema.clone().map(Value::Object);
-        let known = KnownTool { mirrored, output_schema, validator: OnceLock::new() };
+        let schema_values = output_schema.as_ref().map_or(0, value_count);
+        let known =
+            KnownTool { mirrored, output_schema, schema_values, validator: OnceLock::new() };
         lock(&self.by_name).insert(tool.name.clone(), Arc::new(known));
         Ok(())
     }
@@ -70,6 +73,12 @@ impl KnownTool {
         written.map(|()| headers).map_err(|error| Error::Invalid(error.message))
     }
 
+    pub(crate) fn is_costly_to_check(&self, result: &JsonObject) -> bool {
+        let (value, is_compiled) =
+            (result.get("structuredContent").unwrap_or_default(), self.validator.get().is_some());
+        self.output_schema.is_some() && blocking::is_costly(value, self.schema_values, is_compiled)
+    }
+
     pub(crate) fn check_output(&self, result: &JsonObject) -> Result<(), String> {
         let succeeded =
             is_complete(result) && result.get("isError").is_none_or(|flag| flag != true);
@@ -82,6 +91,9 @@ impl KnownTool {
         };
         let Ok(validator) = self.validator.get_or_init(compile) else { return Ok(()) };
         let value = result.get("structuredContent").ok_or("it has no structuredContent")?;
+        if unparsed::is_placeholder(value) {
+            return Ok(());
+        }
         validator.check(value).map_err(|violations| violations.to_string())
     }
 }

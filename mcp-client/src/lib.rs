@@ -44,7 +44,6 @@ mod answers;
 #[cfg(feature = "oauth")]
 pub mod auth;
 mod background;
-#[cfg(feature = "toolbox")]
 mod blocking;
 mod builder;
 mod cache;
@@ -72,6 +71,7 @@ pub mod layer;
 mod legacy;
 mod limits;
 mod listen;
+mod memory;
 #[cfg(feature = "http")]
 mod network;
 mod pages;
@@ -92,6 +92,7 @@ pub mod toolbox;
 mod tools;
 mod transport;
 mod unfinished;
+mod unparsed;
 mod wire;
 
 /// The protocol's wire types.

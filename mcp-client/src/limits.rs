@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use crate::memory::Memory;
+
 /// The bounds on what a server may cost its client. Change them with [`Builder::limits`].
 ///
 /// [`Builder::limits`]: crate::Builder::limits
@@ -22,6 +24,11 @@ pub struct Limits {
     pub parked: Duration,
     /// The size of one message. 64 MiB.
     pub message_bytes: usize,
+    /// The memory that one message takes once it is parsed, which for tiny objects is a hundred
+    /// times its size. 1 GiB.
+    pub parsed_bytes: usize,
+    /// The same, for a report of progress or a log message. A larger one is dropped. 16 MiB.
+    pub log_bytes: usize,
     /// Rounds of questions in one call. 32.
     pub rounds: usize,
     /// Pages of one list. 1,000.
@@ -32,6 +39,7 @@ pub struct Limits {
     pub list_bytes: usize,
     /// Notifications of one request that wait to be read, on one connection or in the legacy era. 1,024.
     pub queued_notifications: usize,
+    pub(crate) memory: Memory,
 }
 
 impl Default for Limits {
@@ -44,11 +52,14 @@ impl Default for Limits {
             probe: Duration::from_secs(3),
             parked: Duration::from_secs(30 * 60),
             message_bytes: 64 * 1024 * 1024,
+            parsed_bytes: 1024 * 1024 * 1024,
+            log_bytes: 16 * 1024 * 1024,
             rounds: 32,
             pages: 1_000,
             items: 100_000,
             list_bytes: 128 * 1024 * 1024,
             queued_notifications: 1_024,
+            memory: Memory::default(),
         }
     }
 }

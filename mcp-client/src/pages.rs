@@ -10,7 +10,8 @@ use futures_util::stream::{self, BoxStream};
 use futures_util::{Stream, StreamExt, TryStreamExt};
 use mcpbelt_core::internal::opaque_debug;
 use mcpbelt_core::{
-    JsonObject, Prompt, Resource, ResourceTemplate, Tool, Ttl, excerpt, from_value,
+    Charge, JsonObject, Prompt, Resource, ResourceTemplate, Tool, Ttl, excerpt, from_value,
+    object_size,
 };
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -35,6 +36,8 @@ pub struct Page<T> {
     pub skipped: Vec<Skipped>,
     /// How long the server says that it stays fresh.
     pub ttl: Duration,
+    /// What its items are charged to the client's budget.
+    pub(crate) charges: Vec<Arc<Charge>>,
 }
 
 /// An item that was left out of a list.
@@ -49,7 +52,7 @@ pub struct Skipped {
 
 impl<T> Default for Page<T> {
     fn default() -> Self {
-        Self { items: Vec::new(), skipped: Vec::new(), ttl: Duration::ZERO }
+        Self { items: Vec::new(), skipped: Vec::new(), ttl: Duration::ZERO, charges: Vec::new() }
     }
 }
 
@@ -60,6 +63,7 @@ impl<T> Pages<T> {
         while let Some(page) = self.try_next().await? {
             all.items.extend(page.items);
             all.skipped.extend(page.skipped);
+            all.charges.extend(page.charges);
             all.ttl = all.ttl.min(page.ttl);
         }
         Ok(all)
@@ -187,6 +191,7 @@ impl Pager {
         if self.bytes > limits.list_bytes {
             return Err(Error::Limit { name: "list_bytes", value: limits.list_bytes });
         }
+        let charges = vec![Arc::new(limits.memory.lasting(|| object_size(&result))?)];
 
         let invalid =
             |problem| Error::protocol(format_args!("the result of `{}` {problem}", T::METHOD));
@@ -204,7 +209,7 @@ impl Pager {
             return Err(Error::Limit { name: "items", value: limits.items });
         }
         let ttl = from_value::<Ttl>(result.remove("ttlMs").unwrap_or_default());
-        Ok(Page { ttl: ttl.unwrap_or_default().into(), ..self.read(items) })
+        Ok(Page { ttl: ttl.unwrap_or_default().into(), charges, ..self.read(items) })
     }
 
     fn read<T: ListItem>(&mut self, items: Vec<Value>) -> Page<T> {

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use mcpbelt_core::{ErrorCode, JsonObject, Tool};
+use mcpbelt_core::{ErrorCode, JsonObject, Tool, object_size};
 use serde_json::Value;
 
+use crate::blocking::VALIDATION;
 use crate::known_tools::KnownTool;
 use crate::round::Round;
 use crate::{Error, Pages};
@@ -25,26 +26,53 @@ impl Round {
             }
             result => result?,
         };
-        self.check_output(&tool, &result).await.map(|()| result)
+        self.check_output(&tool, result).await
     }
 
     /// Holds the result of this call's task to the schema that a result in a reply is held to.
-    pub(crate) async fn check_task_output(&mut self, result: &JsonObject) -> Result<(), Error> {
+    pub(crate) async fn check_task_output(
+        &mut self,
+        result: JsonObject,
+    ) -> Result<JsonObject, Error> {
         let tool = self.connection.tools.get(&self.tool_name()).unwrap_or_default();
         self.check_output(&tool, result).await
     }
 
-    async fn check_output(&mut self, tool: &KnownTool, result: &JsonObject) -> Result<(), Error> {
-        if tool.check_output(result).is_ok() {
-            return Ok(());
+    async fn check_output(
+        &mut self,
+        tool: &Arc<KnownTool>,
+        result: JsonObject,
+    ) -> Result<JsonObject, Error> {
+        let (result, checked) = self.check_against(tool, result).await;
+        if checked.is_ok() {
+            return Ok(result);
         }
-        let name = self.tool_name();
+        let (name, _held) =
+            (self.tool_name(), self.connection.limits.memory.taken(|| object_size(&result)));
         let tool = self.definition(&name, true).await.map_err(Error::after_start)?;
-        tool.check_output(result).map_err(|problem| {
+        let (result, checked) = self.check_against(&tool, result).await;
+        checked.map(|()| result).map_err(|problem| {
             Error::protocol(format_args!(
                 "`{name}` ran, but its result breaks its output schema: {problem}"
             ))
         })
+    }
+
+    /// Returns the result too, which a costly check takes to another thread.
+    async fn check_against(
+        &mut self,
+        tool: &Arc<KnownTool>,
+        result: JsonObject,
+    ) -> (JsonObject, Result<(), String>) {
+        if !tool.is_costly_to_check(&result) {
+            let checked = tool.check_output(&result);
+            return (result, checked);
+        }
+        let (tool, charge) =
+            (tool.clone(), self.connection.limits.memory.taken(|| object_size(&result)));
+        let check = move || (tool.check_output(&result), result, charge);
+        let (checked, result, _charge) = Box::pin(VALIDATION.run(check)).await;
+        (result, checked)
     }
 
     /// Lists the tools if this one is not known, or if what is known has proved `stale`.

@@ -4,12 +4,15 @@
 pub use crate::access::{
     Action, Decision, Item, Pattern, Rate, Verdict, approval_prompt, without_secrets,
 };
+pub use crate::budget::SMALL;
 pub use crate::json::from_text;
 pub use crate::jsonrpc::split_batch;
 pub use crate::method::{is_cacheable, may_become_task, may_require_input, name_parameter};
 pub use crate::opaque_debug;
 #[cfg(feature = "validation")]
-pub use crate::schema::{InvalidSchema, Validator, Violation, Violations};
+pub use crate::schema::{
+    InvalidSchema, Validator, Violation, Violations, is_costly_to_check, value_count,
+};
 #[cfg(feature = "skills")]
 pub use crate::skills::{
     frontmatter::{check_frontmatter, differing_fields},

@@ -24,6 +24,7 @@ mod macros;
 
 mod access;
 mod apps;
+mod budget;
 mod cache;
 mod capabilities;
 mod cards;
@@ -59,6 +60,7 @@ mod unfinished;
 pub use access::PolicyError;
 pub use access::{Action, Decision, Item, Policy, Principal};
 pub use apps::*;
+pub use budget::{Budget, Charge, NoRoom};
 pub use cache::*;
 pub use capabilities::*;
 pub use completion::*;

@@ -67,7 +67,9 @@ struct ToolboxSettings {
 /// What a gateway makes its servers' clients from. A legacy server is told once what its client can
 /// do, and may list by that. So this declares all that a host may turn out to answer.
 pub fn client_builder() -> Builder {
-    Client::builder().capabilities(|can| {
+    // Hundreds may wait for a host that is slow to read.
+    let client = Client::builder().limits(|limits| limits.log_bytes = 64 * 1024);
+    client.capabilities(|can| {
         let modes = ElicitationCapability::new().form(JsonObject::new()).url(JsonObject::new());
         can.elicitation = Some(modes);
         can.sampling.get_or_insert_default();
@@ -146,7 +148,7 @@ impl Gateway {
         Self { allows_unauthenticated, ..self }
     }
 
-    /// Changes the limits on calls that outlast their requests:
+    /// Changes the limits on calls that outlast their requests, and on stored pages:
     /// `.limits(|limits| limits.parked_calls = 100)`.
     pub fn limits(mut self, change: impl FnOnce(&mut Limits)) -> Self {
         change(&mut self.limits);
@@ -249,7 +251,20 @@ impl Gateway {
             return Err(Error::Unauthenticated);
         }
         let policy = policy.or_else(|| served.current_policy().cloned().map(PolicySource::Fixed));
-        let config = Arc::new(Config { servers, policy, per_caller, ancestry, audience, limits });
+        let mut server_limits = mcpbelt_server::Limits::default();
+        let _ = served.limits(|limits| server_limits = limits.clone());
+        let (budget, pages) = (server_limits.budget(), Default::default());
+        server = server.budget(budget.clone());
+        let config = Arc::new(Config {
+            servers,
+            policy,
+            per_caller,
+            ancestry,
+            audience,
+            limits,
+            budget,
+            pages,
+        });
         let loaded = config.load()?;
 
         if !toolbox.passes_through
@@ -337,7 +352,8 @@ async fn connect_and_watch(
 impl ToolboxSettings {
     fn start(self, config: &Config, loaded: Loaded, host: &ClientCapabilities) -> Toolbox {
         let roots = host.roots.as_ref().map(|_| JsonObject::new());
-        let mut client = self.client.capabilities(|can| can.roots = roots);
+        let mut client =
+            self.client.capabilities(|can| can.roots = roots).budget(config.budget.clone());
         if config.audience.is_one_host() {
             client = client.one_caller();
         }

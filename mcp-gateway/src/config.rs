@@ -1,10 +1,12 @@
 //! Loading the servers and the policy.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use mcpbelt_client::catalog::Source;
 use mcpbelt_client::config::Reach;
+use mcpbelt_client::protocol::Budget;
 use mcpbelt_client::suggest;
 use mcpbelt_client::toolbox::Policy;
 use mcpbelt_server::{Principal, VARIABLES};
@@ -13,6 +15,7 @@ use crate::audience::Audience;
 use crate::error::Error;
 use crate::limits::Limits;
 use crate::loops::Ancestry;
+use crate::pages::PageLedger;
 use crate::servers::{CallerProfile, Servers};
 
 /// Beside a server's own: whether the gateway is open, and its name and credentials in telemetry.
@@ -44,6 +47,9 @@ pub(crate) struct Config {
     pub(crate) ancestry: Ancestry,
     pub(crate) audience: Audience,
     pub(crate) limits: Limits,
+    /// The server's, which the clients share.
+    pub(crate) budget: Arc<Budget>,
+    pub(crate) pages: PageLedger,
 }
 
 /// The servers that callers share and the policy, as they were at one moment.

@@ -67,7 +67,7 @@ impl State {
             }
             _ => shared.clone(),
         };
-        let request = Request::new(toolbox, self.config.clone(), cx);
+        let request = Request::new(toolbox, self.config.clone(), cx, method, &params)?;
 
         let cursor = params.get("cursor").and_then(Value::as_str).unwrap_or_default();
         if method.ends_with("/list") && !cursor.is_empty() {

@@ -37,6 +37,7 @@ mod dispatch;
 mod error;
 mod limits;
 mod loops;
+mod pages;
 mod per_caller;
 mod progress;
 mod prompts;

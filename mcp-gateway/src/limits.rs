@@ -1,9 +1,9 @@
-//! The bounds on the calls that outlast their requests. `docs/limits.md` lists them.
+//! The bounds on what outlasts its request. `docs/limits.md` lists them.
 
 use std::time::Duration;
 
 /// The bounds on parked calls: those that go on in the gateway's process after their request has
-/// ended. Change them with [`Gateway::limits`](crate::Gateway::limits).
+/// ended; and on the pages of large results. Change them with [`Gateway::limits`](crate::Gateway::limits).
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Limits {
@@ -11,7 +11,8 @@ pub struct Limits {
     pub parked_calls: usize,
     /// How many of those may be one caller's. 256.
     pub parked_per_caller: usize,
-    /// Their arguments, open questions and results together. 256 MiB.
+    /// The memory of their arguments, open questions and results together. It is a part of the server's
+    /// `bytes_in_flight`. 64 MiB.
     pub parked_bytes: usize,
     /// How long a result is kept, and a question waits for its answer. 30 minutes.
     pub parked_ttl: Duration,
@@ -20,6 +21,8 @@ pub struct Limits {
     /// How long a call whose host has timed out or hung up waits for the same call to pick it up.
     /// Then it is cancelled. 1 minute.
     pub parked_grace: Duration,
+    /// The pages that one process keeps in the store. Past that a result has only its first. 256 MiB.
+    pub stored_page_bytes: usize,
 }
 
 impl Default for Limits {
@@ -27,10 +30,11 @@ impl Default for Limits {
         Self {
             parked_calls: 1024,
             parked_per_caller: 256,
-            parked_bytes: 256 * 1024 * 1024,
+            parked_bytes: 64 * 1024 * 1024,
             parked_ttl: Duration::from_mins(30),
             parked_lease: Duration::from_secs(10),
             parked_grace: Duration::from_mins(1),
+            stored_page_bytes: 256 * 1024 * 1024,
         }
     }
 }

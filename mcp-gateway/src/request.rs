@@ -4,20 +4,23 @@ use std::cell::LazyCell;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::BoxFuture;
-use mcpbelt_client::BoxError;
 use mcpbelt_client::catalog::{Caller, Listing, Upstream};
 use mcpbelt_client::protocol::{
-    CallToolResult, JsonObject, Outcome, RpcError, SERVER_INFO_KEY, from_object, to_object,
+    CallToolResult, JsonObject, Outcome, RpcError, SERVER_INFO_KEY, from_object, object_size,
+    parsed_size, to_object, value_size,
 };
-use mcpbelt_client::toolbox::{LOCAL, PageStore, Round, Rules, Toolbox};
-use mcpbelt_server::{Context, Principal};
+use mcpbelt_client::toolbox::{LOCAL, Round, Rules, Toolbox};
+use mcpbelt_server::{Charge, Context, Principal};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::config::Config;
 use crate::directory::Directory;
+use crate::pages::StoredPages;
 use crate::progress::Relay;
+
+/// What is passed on is copied for its caller, its round and its request, and as that is written.
+const COPIES: usize = 4;
 
 /// What a raw method returns.
 pub(crate) type RawResult = Result<Outcome<JsonObject>, RpcError>;
@@ -28,10 +31,23 @@ pub(crate) struct Request {
     pub(crate) progress: Arc<Relay>,
     pub(crate) caller: Caller,
     pub(crate) cx: Context,
+    /// For the gateway's copies of it, which a parked call holds for longer than the server does its own.
+    pub(crate) charge: Charge,
 }
 
 impl Request {
-    pub(crate) fn new(toolbox: Arc<Toolbox>, config: Arc<Config>, cx: Context) -> Self {
+    pub(crate) fn new(
+        toolbox: Arc<Toolbox>,
+        config: Arc<Config>,
+        cx: Context,
+        method: &str,
+        params: &JsonObject,
+    ) -> Result<Self, RpcError> {
+        // A tool's arguments are copied once here, for parking. The toolbox charges its own copies.
+        let is_call = params.contains_key("arguments") && method == "tools/call";
+        let arguments = if is_call { value_size(&params["arguments"]) } else { 0 };
+        let meta = serde_json::to_vec(cx.meta()).map_or(0, |json| parsed_size(&json));
+        let charge = cx.charge(arguments + COPIES * (object_size(params) - arguments + meta))?;
         let mut caller = Caller::new(cx.meta().clone());
         if let Some(principal) = cx.extensions().get::<Principal>() {
             caller = caller.principal(principal.clone());
@@ -46,7 +62,7 @@ impl Request {
             let entry = audited.audit(name, arguments)?;
             Some(Box::new(|decision, outcome| entry.finish(decision, outcome)))
         });
-        Self { toolbox, config, progress, caller, cx }
+        Ok(Self { toolbox, config, progress, caller, cx, charge })
     }
 
     /// `None` for the host on stdio, and for all anonymous callers.
@@ -65,7 +81,8 @@ impl Request {
     }
 
     pub(crate) fn round(&self) -> Round<'_> {
-        self.toolbox.round(self.caller.clone()).page_store(Arc::new(StoredPages(self.cx.clone())))
+        let pages = StoredPages { cx: self.cx.clone(), config: self.config.clone() };
+        self.toolbox.round(self.caller.clone()).page_store(Arc::new(pages))
     }
 
     /// The servers whose prompts and resources may be used, with what they have listed so far.
@@ -140,24 +157,6 @@ impl Request {
                 *uri = directory.public_uri(server, uri);
             }
         }
-    }
-}
-
-/// Pages go into the server's store, so that the next request may reach any replica.
-struct StoredPages(Context);
-
-impl PageStore for StoredPages {
-    fn put<'a>(
-        &'a self,
-        name: &'a str,
-        page: &'a str,
-        lifetime: Duration,
-    ) -> BoxFuture<'a, Result<(), BoxError>> {
-        Box::pin(async move { Ok(self.0.remember(name, page, lifetime).await?) })
-    }
-
-    fn get<'a>(&'a self, name: &'a str) -> BoxFuture<'a, Result<Option<String>, BoxError>> {
-        Box::pin(async move { Ok(self.0.recall(name).await?) })
     }
 }
 

@@ -101,7 +101,10 @@ impl Request {
             self.check_task(&upstream).await?;
         }
         params.insert("taskId".into(), upstream.id.as_str().into());
-        match self.forward(&upstream.server, method, &params).await? {
+        let (round, keep_structured) =
+            (self.round(), upstream.keep_structured || upstream.from_view);
+        let forward = self.forward(&upstream.server, method, &params);
+        match round.before_truncating(keep_structured, forward).await? {
             Outcome::Complete(task) if method == "tasks/get" => {
                 let invalid =
                     |error| RpcError::internal(format!("The server's task is invalid: {error}"));
@@ -116,6 +119,7 @@ impl Request {
         task.task_id.clone_from(&upstream.sealed);
         upstream.server.sanitize_task(&mut task);
         if let Some(Ok(mut result)) = task.result.clone().map(from_object) {
+            task.result = None;
             if !upstream.from_view {
                 result = self.round().truncate(result, upstream.keep_structured).await;
             }

@@ -98,6 +98,9 @@ impl Options {
                 catalog.limits(|limits| settings::apply_to_catalog(&settings, limits))
             })
             .limits(|limits| settings::apply_to_gateway(&settings, limits))
+            .server(|server| {
+                Ok(server.limits(|limits| settings::apply_to_server(&settings, limits)))
+            })
             .toolbox(move |toolbox| {
                 let toolbox = with_own_files(toolbox)
                     .sandbox(Sandbox::process(program, ["sandbox"]))

@@ -74,6 +74,10 @@ limits! {
         parked_ttl: time,
         parked_lease: time,
         parked_grace: time,
+        stored_page_bytes: count,
+    }
+    apply_to_server(mcpbelt_server::Limits) {
+        bytes_in_flight: count,
     }
 }
 

@@ -2,11 +2,12 @@
 
 use std::sync::{Arc, OnceLock};
 
-use mcpbelt_core::internal::Validator;
+use mcpbelt_core::internal::{Validator, value_count};
 use mcpbelt_core::{Item, Skill, Tool, ToolAnnotations, to_object};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::Source;
+use crate::blocking;
 use crate::export::safe_name;
 use crate::ids::stable_digest;
 use crate::throttle::LogThrottle;
@@ -22,6 +23,7 @@ pub struct Entry {
     /// Its config file wants the user asked before each call.
     pub(crate) is_asked_about: bool,
     digest: OnceLock<String>,
+    schema_values: usize,
     validator: OnceLock<Option<Validator>>,
 }
 
@@ -32,8 +34,18 @@ impl Entry {
         let is_asked_about = source.listed.as_ref().is_some_and(|it| it.asks_about_tool(&tool));
         let (name, server) = (source.qualify(&tool.name), source.name.clone());
         let (skills_name, (digest, validator)) = (source.skills_name.clone(), Default::default());
-        let entry =
-            Self { name, server, skills_name, tool, skill, is_asked_about, digest, validator };
+        let schema_values = tool.input_schema.values().map(value_count).sum();
+        let entry = Self {
+            name,
+            server,
+            skills_name,
+            tool,
+            skill,
+            is_asked_about,
+            digest,
+            schema_values,
+            validator,
+        };
         is_allowed.then(|| Arc::new(entry))
     }
 
@@ -92,6 +104,10 @@ impl Entry {
     /// A digest of its whole definition.
     pub(crate) fn digest(&self) -> &str {
         self.digest.get_or_init(|| stable_digest(&self.tool))
+    }
+
+    pub(crate) fn is_costly_to_check(&self, arguments: &Value) -> bool {
+        blocking::is_costly(arguments, self.schema_values, self.validator.get().is_some())
     }
 
     /// `None` if its schema does not compile, which leaves the checking to its server.

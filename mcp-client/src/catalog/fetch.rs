@@ -1,8 +1,9 @@
 //! Fetching all of one server's lists.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use mcpbelt_core::ErrorCode;
+use mcpbelt_core::{Charge, ErrorCode};
 
 use super::Upstream;
 use super::listing::Lists;
@@ -44,6 +45,7 @@ impl Lists {
             warnings: Vec::new(),
             lifetime: Duration::MAX,
             is_complete: true,
+            charges: Vec::new(),
         };
         let lists = Self {
             server: client.server().clone(),
@@ -57,6 +59,7 @@ impl Lists {
             ),
             skills: summary.take("skills", skills, known_skills.as_ref()),
             warnings: summary.warnings.iter().map(|it| server.source.secrets.conceal(it)).collect(),
+            charges: summary.charges,
         };
         Ok(Fetched {
             lists,
@@ -73,6 +76,7 @@ struct ListSummary<'t> {
     warnings: Vec<String>,
     lifetime: Duration,
     is_complete: bool,
+    charges: Vec<Arc<Charge>>,
 }
 
 impl ListSummary<'_> {
@@ -82,7 +86,7 @@ impl ListSummary<'_> {
         list: Result<Option<Page<T>>, String>,
         before: Option<&Vec<T>>,
     ) -> Vec<T> {
-        let Page { items, skipped, ttl } = match list {
+        let Page { items, skipped, ttl, charges } = match list {
             Ok(Some(list)) => list,
             Ok(None) => return Vec::new(),
             Err(problem) => {
@@ -91,6 +95,7 @@ impl ListSummary<'_> {
                 Page { items: before.cloned().unwrap_or_default(), ..Page::default() }
             }
         };
+        self.charges.extend(charges);
         let ttl = if ttl.is_zero() { self.server.settings.limits.list_ttl } else { ttl };
         self.lifetime = self.lifetime.min(ttl);
         self.warnings

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use mcpbelt_core::internal::skill_path;
 use mcpbelt_core::{
-    DiscoverResult, Item, Prompt, Resource, ResourceTemplate, Skill, TaskTools, Tool,
+    Charge, DiscoverResult, Item, Prompt, Resource, ResourceTemplate, Skill, TaskTools, Tool,
 };
 use serde::{Deserialize, Serialize};
 
@@ -39,6 +39,7 @@ pub struct Listing {
     by_name: HashMap<String, Arc<Entry>>,
     /// The names of those two.
     pub(super) task_tools: Vec<String>,
+    _charges: Vec<Arc<Charge>>,
 }
 
 /// The lists as the server gave them, which is how they are kept on disk.
@@ -51,6 +52,8 @@ pub(super) struct Lists {
     pub(super) templates: Vec<ResourceTemplate>,
     pub(super) skills: Vec<Skill>,
     pub(super) warnings: Vec<String>,
+    #[serde(skip)]
+    pub(super) charges: Vec<Arc<Charge>>,
 }
 
 impl Listing {
@@ -63,7 +66,8 @@ impl Listing {
     }
 
     pub(super) fn new(source: &Source, lists: Lists, digest: String) -> Self {
-        let Lists { server, tools, prompts, resources, templates, skills, warnings } = lists;
+        let Lists { server, tools, prompts, resources, templates, skills, warnings, charges } =
+            lists;
         let unmatched_names =
             source.listed.as_ref().map(|it| it.unmatched_names(&tools)).unwrap_or_default();
         let (task_tools, tools): (Vec<_>, Vec<_>) = tools.into_iter().partition(TaskTools::is_one);
@@ -88,6 +92,7 @@ impl Listing {
             digest,
             by_name,
             task_tools,
+            _charges: charges,
         }
     }
 

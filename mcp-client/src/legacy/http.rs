@@ -17,8 +17,9 @@ use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
 use crate::cancel::{self, PendingCancellations};
+use crate::unparsed::Place;
 use crate::wire::events::{self, Events, Reply};
-use crate::wire::{Channel, Endpoint, Incoming, Listener, encode, is_cancellable, parse_all};
+use crate::wire::{Channel, Endpoint, Incoming, Listener, encode, is_cancellable};
 use crate::{AbortOnDrop, Error, lock};
 
 /// The pause before a stream is opened again, unless the server names one.
@@ -122,10 +123,18 @@ impl HttpSession {
                             }
                             break;
                         };
-                        position.advance(&event);
-                        let Some(data) = events::data(&event) else { continue };
-                        for message in parse_all(data).flatten() {
-                            self.listener.on_message(message);
+                        position.advance(&event.sse);
+                        let Some(data) = events::data(event.sse) else { continue };
+                        match self.endpoint.intake.parse(&data, event.charge, || None).await {
+                            Ok(parsed) => {
+                                for message in parsed.messages.into_iter().flatten() {
+                                    self.listener.on_message(message);
+                                }
+                            }
+                            Err(error) => {
+                                tracing::warn!("a message was skipped: {error}");
+                                self.listener.on_interrupted();
+                            }
                         }
                     }
                     pauses = position.backoff();
@@ -195,6 +204,7 @@ impl StreamPosition {
 struct SentRequest {
     session: Arc<HttpSession>,
     id: RequestId,
+    place: Option<Place>,
     must_cancel: bool,
     events: Events,
     position: StreamPosition,
@@ -214,7 +224,8 @@ impl SentRequest {
             self.events = reply.events();
         } else {
             self.must_cancel &= reply.head.status == StatusCode::ACCEPTED;
-            self.unread.push_back(self.session.check(reply.into_message(Some(&self.id)).await));
+            let message = reply.into_message(Some(&self.id), self.place).await;
+            self.unread.push_back(self.session.check(message));
         }
         Ok(self)
     }
@@ -229,8 +240,9 @@ impl SentRequest {
             }
             match self.events.next().await {
                 Some(Ok(event)) => {
-                    self.position.advance(&event);
-                    self.unread.extend(events::messages(&event, &self.id));
+                    self.position.advance(&event.sse);
+                    let intake = &self.session.endpoint.intake;
+                    self.unread.extend(events::messages(event, &self.id, intake, self.place).await);
                 }
                 None | Some(Err(Error::Connection(_))) if self.position.last_id.is_some() => {
                     sleep(self.position.pause()).await;
@@ -267,6 +279,7 @@ impl Channel for Streamable {
         let sent = SentRequest {
             session: self.session.clone(),
             id: request.id.clone(),
+            place: Place::of(&request.method),
             must_cancel: is_cancellable(request),
             events: stream::empty().boxed(),
             position: StreamPosition::default(),

@@ -45,8 +45,8 @@ pub(super) async fn open(
         }
         let mut events = reply.events();
         while let Some(event) = events.try_next().await? {
-            if event.event.as_deref() == Some("endpoint") {
-                return Ok(event.data.map(|target| (target, events)));
+            if event.sse.event.as_deref() == Some("endpoint") {
+                return Ok(event.sse.data.map(|target| (target, events)));
             }
         }
         Ok(None)
@@ -54,7 +54,7 @@ pub(super) async fn open(
     let begun = begun.await.unwrap_or(Ok(None))?;
     let (target, mut events) = begun.ok_or_else(|| Error::protocol("it names no endpoint"))?;
 
-    let (multiplex, mut unwritten) = Multiplex::new(limits.queued_notifications, false);
+    let (multiplex, mut unwritten) = Multiplex::new(limits, false);
     multiplex.set_listener(&listener);
     let (is_expired, time_limit) = (Arc::new(AtomicBool::new(false)), limits.silence);
     let expired = is_expired.clone();
@@ -81,8 +81,8 @@ pub(super) async fn open(
         });
         let read = async {
             while let Some(event) = events.try_next().await? {
-                if let Some(data) = events::data(&event) {
-                    multiplex.receive(data);
+                if let Some(data) = events::data(event.sse) {
+                    multiplex.receive(&data, event.charge).await;
                 }
             }
             Ok::<_, Error>(())

@@ -1,19 +1,49 @@
 //! Holding a model's arguments to a tool's schema.
 
-use mcpbelt_core::JsonObject;
+use std::sync::Arc;
+
 use mcpbelt_core::internal::from_text;
+use mcpbelt_core::{Charge, JsonObject, parsed_size};
 use serde_json::Value;
 
+use crate::blocking::VALIDATION;
 use crate::catalog::Entry;
 
+/// How much the trees of the JSON in one call's strings may take. A model writes far less.
+pub(super) const MENDED_BYTES: usize = 8 * 1024 * 1024;
+
 /// Checks arguments, after mending what has one possible meaning: where the schema rules them out,
-/// a string of JSON is that JSON and `null` is a field left out.
-pub(super) fn validate(tool: &Entry, arguments: JsonObject) -> Result<JsonObject, String> {
-    let Some(validator) = tool.validator() else { return Ok(arguments) };
-    let mut arguments = Value::Object(arguments);
-    if let Err(violations) = validator.check(&arguments) {
+/// a string of JSON is that JSON and `null` is a field left out. `charge` is theirs.
+pub(super) async fn validate(
+    tool: &Arc<Entry>,
+    arguments: JsonObject,
+    charge: Charge,
+) -> Result<(JsonObject, Charge), String> {
+    let arguments = Value::Object(arguments);
+    if !tool.is_costly_to_check(&arguments) && !has_long_text(&arguments) {
+        return Ok((check(tool, arguments)?, charge));
+    }
+    let tool = tool.clone();
+    Box::pin(VALIDATION.run(move || Ok((check(&tool, arguments)?, charge)))).await
+}
+
+/// Once mended, a long string may be a value that is costly to check.
+fn has_long_text(value: &Value) -> bool {
+    match value {
+        Value::String(text) => text.len() > 16 * 1024,
+        Value::Array(items) => items.iter().any(has_long_text),
+        Value::Object(fields) => fields.values().any(has_long_text),
+        _ => false,
+    }
+}
+
+fn check(tool: &Entry, mut arguments: Value) -> Result<JsonObject, String> {
+    if let Some(validator) = tool.validator()
+        && let Err(violations) = validator.check(&arguments)
+    {
+        let mut room = MENDED_BYTES;
         for wrong in violations.0.iter().filter(|violation| violation.wrong_type) {
-            coerce(&mut arguments, &wrong.pointer);
+            coerce(&mut arguments, &wrong.pointer, &mut room);
         }
         validator.check(&arguments).map_err(|violations| {
             let schema = Value::Object(tool.tool().input_schema.clone());
@@ -26,13 +56,19 @@ pub(super) fn validate(tool: &Entry, arguments: JsonObject) -> Result<JsonObject
     Ok(if let Value::Object(arguments) = arguments { arguments } else { JsonObject::new() })
 }
 
-fn coerce(arguments: &mut Value, pointer: &str) -> Option<()> {
+fn coerce(arguments: &mut Value, pointer: &str, room: &mut usize) -> Option<()> {
     let value = arguments.pointer_mut(pointer)?;
     if value.is_null() {
         let (parent, field) = pointer.rsplit_once('/')?;
         let field = field.replace("~1", "/").replace("~0", "~");
         return arguments.pointer_mut(parent)?.as_object_mut()?.remove(&field).map(drop);
     }
-    *value = from_text(value.as_str()?).filter(|it| it.is_array() || it.is_object())?;
+    *value = decode(value.as_str()?, room).filter(|it| it.is_array() || it.is_object())?;
     Some(())
+}
+
+/// The JSON in a string, if there is `room` left for its tree.
+pub(super) fn decode(text: &str, room: &mut usize) -> Option<Value> {
+    *room = room.checked_sub(parsed_size(text.as_bytes()))?;
+    from_text(text)
 }

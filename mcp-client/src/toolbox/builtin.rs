@@ -1,12 +1,12 @@
 //! The toolbox's own tools: their definitions, which are in every prompt and so are kept short,
 //! and their arguments.
 
-use mcpbelt_core::internal::from_text;
 use mcpbelt_core::{JsonObject, Tool, ToolAnnotations, from_object, to_object};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+use super::arguments::{MENDED_BYTES, decode};
 use super::route::Route;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -167,16 +167,18 @@ impl Builtin {
     /// string of JSON, and one name where a list belongs.
     pub(super) fn read<T: DeserializeOwned>(self, mut arguments: JsonObject) -> Result<T, String> {
         arguments.retain(|_, value| !value.is_null());
+        let mut room = MENDED_BYTES;
         for (name, value) in &mut arguments {
             match (name.as_str(), value.as_str()) {
                 ("arguments" | "args", Some("")) => *value = JsonObject::new().into(),
                 ("arguments" | "args" | "limit" | "page" | "typescript", Some(text)) => {
-                    if let Some(decoded) = from_text(text) {
+                    if let Some(decoded) = decode(text, &mut room) {
                         *value = decoded;
                     }
                 }
                 ("names", Some(text)) => {
-                    *value = from_text(text).filter(Value::is_array).unwrap_or(json!([text]));
+                    *value =
+                        decode(text, &mut room).filter(Value::is_array).unwrap_or(json!([text]));
                 }
                 _ => {}
             }

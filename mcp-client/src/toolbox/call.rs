@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use mcpbelt_core::{CallToolResult, Decision, JsonObject, RpcError};
+use mcpbelt_core::{CallToolResult, Decision, JsonObject, NoRoom, RpcError};
 use serde::{Deserialize, Serialize};
 
 use super::Toolbox;
@@ -23,6 +23,8 @@ pub(super) struct GuardedCall<'c> {
     /// The caller has an id for the work, and so can come back to it after a failure.
     pub(super) is_resumable: bool,
     pub(super) route: Route,
+    /// Whether the caller has named the tool itself, and not given it to one of the toolbox's own.
+    pub(super) is_direct: bool,
     /// The caller has its user's approval for a call that it knows may be destructive.
     pub(super) host_asks: bool,
     /// What the guards have decided so far, for the audit log.
@@ -40,10 +42,18 @@ impl<'c> GuardedCall<'c> {
             control: round.control.as_deref(),
             is_resumable: false,
             route,
+            is_direct: false,
             host_asks: round.is_for_host || round.toolbox.host_asks,
             decision: Decision::Allowed,
             repeat_warning: None,
         }
+    }
+
+    /// Whether the caller must get this tool's `structuredContent` as such, however large it is.
+    pub(super) fn promises_structured(&self, entry: &Entry) -> bool {
+        let shows_view =
+            || entry.tool().view_uri().is_some() && self.caller.capabilities().has_apps();
+        self.is_direct && (entry.tool().output_schema.is_some() || shows_view())
     }
 
     /// The caller, as one who has the Tasks extension.
@@ -132,6 +142,12 @@ pub(super) enum Refusal {
     Stopped(String),
     /// It needs a capability that the caller has not declared, or a scope that their token lacks.
     Protocol(Box<RpcError>),
+}
+
+impl From<NoRoom> for Refusal {
+    fn from(no_room: NoRoom) -> Self {
+        Self::Stopped(format!("The tool was not called. {no_room}"))
+    }
 }
 
 impl From<ForwardError> for Refusal {

@@ -106,7 +106,7 @@ impl Round<'_> {
     /// Sends a call through the guards, and fits what comes of it for the model.
     async fn call_server(&self, call: ServerCall) -> Result<RoundOutcome, RpcError> {
         let ServerCall { name, arguments, resume, route, is_direct } = call;
-        let mut call = GuardedCall::new(self, route);
+        let mut call = GuardedCall { is_direct, ..GuardedCall::new(self, route) };
         let mut outcome = match call.run(&name, arguments, resume).await {
             Ok(outcome) => outcome,
             Err(Refusal::Protocol(error)) => return Err(*error),
@@ -117,16 +117,12 @@ impl Round<'_> {
                 return Ok(done(self.truncate(CallToolResult::error(problem), false).await));
             }
         };
-        let promises_structured = |entry: &Entry| {
-            let shows_view =
-                entry.tool().view_uri().is_some() && self.caller.capabilities().has_apps();
-            is_direct && (entry.tool().output_schema.is_some() || shows_view)
-        };
+        let promises_structured = |entry: &Entry| call.promises_structured(entry);
         match &mut outcome {
             RoundOutcome::Complete { result, tool: Some(tool) } if route != Route::View => {
                 let (origin, whole) = (skills::origin(tool), std::mem::take(result));
                 *result = self.truncate_with_origin(origin, whole, promises_structured(tool)).await;
-                if let Some(warning) = call.repeat_warning {
+                if let Some(warning) = &call.repeat_warning {
                     result.content.push(Content::text(warning));
                 }
             }

@@ -1,6 +1,6 @@
 //! One round of a call of a server's tool, through every guard. Nothing reaches a tool another way.
 
-use mcpbelt_core::{Action, CallToolResult, Decision, JsonObject, RpcError};
+use mcpbelt_core::{Action, CallToolResult, Charge, Decision, JsonObject, RpcError, object_size};
 
 use super::Toolbox;
 use super::arguments::validate;
@@ -12,6 +12,10 @@ use super::outcome::RoundOutcome;
 use super::route::Route;
 use super::rules::{Need, Rules, denial, is_shown};
 use crate::catalog::Entry;
+use crate::unparsed;
+
+/// A call's arguments are held here, in its round, in its request, and as that is written.
+const COPIES: usize = 4;
 
 impl GuardedCall<'_> {
     /// Runs the round, and tells the audit log what came of it.
@@ -44,6 +48,8 @@ impl GuardedCall<'_> {
         resume: Option<Resume>,
     ) -> Result<RoundOutcome, Refusal> {
         let Toolbox { repeats, limits, .. } = self.toolbox;
+        let (memory, mut charge) = (self.toolbox.memory(), Charge::default());
+        memory.grow(&mut charge, COPIES * object_size(&arguments))?;
         let (target, need) = self.find(name).await?;
         self.check_route(&target.tool)?;
         if let Some(control) = self.control {
@@ -57,8 +63,13 @@ impl GuardedCall<'_> {
         } else if !may_poll && let Some(message) = repeats.stop_message(key, limits) {
             return Err(Refusal::Stopped(message));
         }
-        let outcome = match validate(&target.tool, arguments) {
-            Ok(arguments) => self.advance(&target, arguments, need, resume).await?,
+        let outcome = match validate(&target.tool, arguments, charge).await {
+            Ok((arguments, mut charge)) => {
+                // Mending may have made them larger.
+                memory.grow(&mut charge, COPIES * object_size(&arguments))?;
+                let is_cut = self.route != Route::View && !self.promises_structured(&target.tool);
+                unparsed::accepting(is_cut, self.advance(&target, arguments, need, resume)).await?
+            }
             // Counted like any result, since a model can get the arguments wrong for ever.
             Err(problem) => target.complete(CallToolResult::error(problem)),
         };

@@ -80,6 +80,7 @@ pub use work::UpstreamWork;
 
 use crate::catalog::{Caller, Catalog, Health, Source, Status};
 use crate::lock;
+use crate::memory::Memory;
 use crate::skills::SkillHost;
 
 /// The name of the [caller](crate::catalog::Caller::id) who is this machine's own user.
@@ -276,6 +277,10 @@ impl Toolbox {
             }
         }
         if problems.is_empty() { Ok(()) } else { Err(Incomplete(problems.join("\n"))) }
+    }
+
+    fn memory(&self) -> &Memory {
+        &self.catalog.client().limits.memory
     }
 }
 

@@ -14,6 +14,11 @@ const MAX_BYTES: usize = 64 * 1024 * 1024;
 
 /// Where the pages of results that were cut are kept. Replicas need one that they share.
 pub trait PageStore: Send + Sync {
+    /// Is asked before the pages of one result are put, and may refuse them all.
+    fn reserve(&self, _bytes: usize, _lifetime: Duration) -> Result<(), BoxError> {
+        Ok(())
+    }
+
     /// Keeps a page for at least this long, if there is room.
     fn put<'a>(
         &'a self,

@@ -1,15 +1,19 @@
 //! Cutting a result that would flood the model, and reading the rest of it in pages.
 
 use mcpbelt_core::internal::from_text;
-use mcpbelt_core::{CallToolResult, Content, ResourceContents};
+use mcpbelt_core::{CallToolResult, Content, ResourceContents, parsed_size};
 use serde_json::{Value, json};
 
 use super::Round;
 use super::builtin::Builtin;
-use crate::BoxError;
 use crate::ids::{digest, random_id};
+use crate::wire::encode;
+use crate::{BoxError, unparsed};
 
 const MIN_PAGE_BYTES: usize = 200;
+
+/// Two texts whose trees are no larger are compared as values.
+const COMPARED_BYTES: usize = 4 * 1024 * 1024;
 
 /// The text that a block puts before the model. Pictures and sounds cost it little.
 fn text_of(block: &Content) -> Option<&str> {
@@ -24,11 +28,38 @@ fn text_of(block: &Content) -> Option<&str> {
 
 /// Whether a result's text is its structured form once more, as it usually is. SDKs put a value that
 /// is no object into one with a single member.
-fn is_written_in(structured: &Value, text: &str) -> bool {
-    let parsed = from_text(text);
+fn is_written_in(json: &str, text: &str) -> bool {
+    let is_small =
+        |it: &str| it.len() <= COMPARED_BYTES && parsed_size(it.as_bytes()) <= COMPARED_BYTES;
+    if !is_small(json) || !is_small(text) {
+        return is_spelled_as(json, text)
+            || wrapped(json).is_some_and(|it| is_spelled_as(it, text));
+    }
+    let (Some(structured), parsed) = (&from_text(json), from_text(text)) else { return false };
     let is_it = |value: &Value| value == text || Some(value) == parsed.as_ref();
     let wrapper = structured.as_object().filter(|members| members.len() == 1);
     is_it(structured) || wrapper.is_some_and(|members| members.values().all(is_it))
+}
+
+/// Whether `json` is this text as a string, or differs from it only in the space between its tokens.
+fn is_spelled_as(json: &str, text: &str) -> bool {
+    fn tokens(json: &str) -> impl Iterator<Item = u8> {
+        let (mut is_in_string, mut is_escaped) = (false, false);
+        json.bytes().filter(move |&byte| {
+            is_in_string ^= byte == b'"' && !is_escaped;
+            is_escaped = byte == b'\\' && !is_escaped;
+            is_in_string || !byte.is_ascii_whitespace()
+        })
+    }
+    json == text
+        || tokens(json).eq(tokens(text))
+        || serde_json::from_str::<String>(json).is_ok_and(|it| it == text)
+}
+
+/// What follows an object's first key, which is its value if there is no other.
+fn wrapped(json: &str) -> Option<&str> {
+    let (key, value) = json.strip_prefix('{')?.strip_suffix('}')?.split_once(':')?;
+    serde_json::from_str::<String>(key).is_ok().then_some(value)
 }
 
 /// The first page of `text`, which ends with a line if one ends near there, and the rest.
@@ -46,7 +77,18 @@ impl Round<'_> {
         self.truncate_with_origin(None, result, keep_structured).await
     }
 
-    /// The same, with a line on its `origin` in the notice of each further page.
+    /// Runs `work`, each of whose tools' results must then be [truncated](Self::truncate) with this
+    /// `keep_structured`. Under a [budget](crate::Builder::budget), structured content that would only
+    /// be cut into pages is not parsed, and so takes a hundredth of the memory.
+    pub async fn before_truncating<T>(
+        &self,
+        keep_structured: bool,
+        work: impl Future<Output = T>,
+    ) -> T {
+        unparsed::accepting(!keep_structured, work).await
+    }
+
+    /// The same as [`truncate`](Self::truncate), with a line on its `origin` in the notice of each further page.
     pub(super) async fn truncate_with_origin(
         &self,
         origin: Option<String>,
@@ -65,18 +107,25 @@ impl Round<'_> {
             }
         }
         let texts = || result.content.iter().filter_map(text_of);
-        let structured = result.structured_content.as_ref().filter(|_| !keep_structured);
-        let oversized = structured.map(ToString::to_string).filter(|json| json.len() > limit);
+        let is_oversized = |it: &mut Value| {
+            unparsed::is_placeholder(it) || !keep_structured && it.to_string().len() > limit
+        };
+        let oversized = result.structured_content.take_if(is_oversized).map(unparsed::into_json);
         if oversized.is_none() && texts().map(str::len).sum::<usize>() <= limit {
             return result;
         }
         let mut whole = texts().collect::<Vec<_>>().join("\n");
-        if let Some(json) = oversized
-            && let Some(structured) = result.structured_content.take()
-            && !is_written_in(&structured, &whole)
-        {
-            whole = if whole.is_empty() { json } else { format!("{whole}\n{json}") };
+        result.content.retain(|block| text_of(block).is_none());
+        match oversized {
+            Some(json) if whole.is_empty() => whole = json,
+            Some(json) if !is_written_in(&json, &whole) => {
+                whole.reserve_exact(json.len() + 1);
+                whole.extend(["\n", &json]);
+            }
+            _ => {}
         }
+        // Twice, since the allocator seldom gives back the buffer that the text was read into.
+        let _held = self.toolbox.memory().taken(|| 2 * whole.len() + parsed_size(&encode(&result)));
         let (first, rest) = split_page(&whole, limit);
         let notice = match self.store_pages(rest, limit, origin).await {
             _ if rest.is_empty() => "[Its structured form is left out, for its size.]".into(),
@@ -86,7 +135,6 @@ impl Round<'_> {
                 whole.len()
             ),
         };
-        result.content.retain(|block| text_of(block).is_none());
         result.content.splice(..0, [Content::text(first), Content::text(notice)]);
         result
     }
@@ -112,6 +160,7 @@ impl Round<'_> {
             (false, 0) => format!("Page {last} of {last}."),
             (false, lost) => format!("The last {lost} bytes are past the limit `kept_bytes`."),
         };
+        self.pages.reserve(text.len() - lost.len(), limits.kept_ttl)?;
         let origin = origin.map(|line| line + " ").unwrap_or_default();
         for (number, page) in (2..).zip(pages) {
             // A notice has no line break in it.

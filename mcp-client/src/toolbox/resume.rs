@@ -10,6 +10,7 @@ use super::route::Route;
 use super::work::{Handle, UpstreamWork};
 use crate::catalog::ForwardError;
 use crate::follower::Follower;
+use crate::unparsed;
 
 impl Round<'_> {
     /// Whether the policy, as it is now, lets this caller have what comes of a call that has begun.
@@ -51,17 +52,21 @@ impl Round<'_> {
         let call = GuardedCall { is_resumable: true, ..GuardedCall::new(self, Route::General) };
         let held: Option<PausedCall> = read_state(request_state)?;
         let held = held.filter(|held| held.server == target.server.source.identity);
-        let followed = match (held.map(|held| held.stage), work.handle.clone()) {
-            (Some(Stage::Task(follower)), _) => call.follow(&target, follower, answers).await,
-            (Some(Stage::Unfinished { ticket, state }), _) => {
-                call.follow_unfinished(&target, ticket, Some((state, answers))).await
+        let following = async {
+            match (held.map(|held| held.stage), work.handle.clone()) {
+                (Some(Stage::Task(follower)), _) => call.follow(&target, follower, answers).await,
+                (Some(Stage::Unfinished { ticket, state }), _) => {
+                    call.follow_unfinished(&target, ticket, Some((state, answers))).await
+                }
+                (_, Handle::Task(id)) => {
+                    call.follow(&target, Follower::new(id), JsonObject::new()).await
+                }
+                (_, Handle::Unfinished(ticket)) => {
+                    call.follow_unfinished(&target, ticket, None).await
+                }
             }
-            (_, Handle::Task(id)) => {
-                call.follow(&target, Follower::new(id), JsonObject::new()).await
-            }
-            (_, Handle::Unfinished(ticket)) => call.follow_unfinished(&target, ticket, None).await,
         };
-        let mut outcome = match followed {
+        let mut outcome = match unparsed::accepting(!work.keep_structured, following).await {
             Ok(outcome) => outcome,
             Err(ForwardError::Refused(error)) => match (error.code, &work.handle) {
                 (ErrorCode::MISSING_CLIENT_CAPABILITY, _) => return Err(*error),

@@ -87,7 +87,8 @@ pub(super) fn start(
     let (multiplex, stderr_tail) = (link.multiplex.clone(), link.stderr_tail.clone());
     let mut writer = tokio::spawn(writer.run(write_lines(stdin)));
     let logger = tokio::spawn(read_stderr(stderr, show_stderr, stderr_tail.clone()));
-    let mut reader = tokio::spawn(reader.run(read_lines(stdout, options.limits.message_bytes)));
+    let lines = read_lines(stdout, options.limits.message_bytes, options.limits.memory.clone());
+    let mut reader = tokio::spawn(reader.run(lines));
     tokio::spawn(async move {
         let (mut read_error, mut first) = (None, "");
         tokio::select! {
@@ -121,7 +122,8 @@ async fn read_stderr(
     show: bool,
     stderr_tail: Arc<StderrTail>,
 ) -> io::Result<()> {
-    let mut lines = pin!(read_lines(stderr, LINE_BYTES));
+    let mut lines =
+        pin!(read_lines(stderr, LINE_BYTES, Default::default()).map_ok(|line| line.bytes));
     while let Some(line) = lines.try_next().await? {
         stderr_tail.push(&line);
         if show {

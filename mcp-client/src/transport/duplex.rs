@@ -17,6 +17,8 @@ use super::link::{Driver, Link, LinkWire};
 use super::{OpenOptions, Transport};
 use crate::BoxError;
 use crate::error::explain;
+use crate::memory::Memory;
+use crate::wire::line::Line;
 use crate::wire::multiplex::Closed;
 
 /// How long the writer gets to close.
@@ -49,7 +51,7 @@ pub struct Duplex {
 opaque_debug!(Duplex);
 
 /// Takes the limit on the size of a message, which only the client knows.
-type OpenIncoming = dyn FnOnce(usize) -> BoxStream<'static, io::Result<Vec<u8>>> + Send;
+type OpenIncoming = dyn FnOnce(usize, Memory) -> BoxStream<'static, io::Result<Line>> + Send;
 
 impl Duplex {
     /// Has a message on each line, as stdio has. Lines that are not MCP are skipped.
@@ -58,7 +60,7 @@ impl Duplex {
         writer: impl AsyncWrite + Send + 'static,
     ) -> Self {
         Self {
-            incoming: Box::new(|limit| read_lines(reader, limit).boxed()),
+            incoming: Box::new(|limit, memory| read_lines(reader, limit, memory).boxed()),
             outgoing: Box::pin(write_lines(writer)),
         }
     }
@@ -68,9 +70,9 @@ impl Duplex {
         incoming: impl Stream<Item = Result<String, R>> + Send + 'static,
         outgoing: impl Sink<String, Error = W> + Send + 'static,
     ) -> Self {
-        let incoming = incoming.map_ok(String::into_bytes).map_err(io::Error::other);
+        let incoming = incoming.map_ok(|it| Line::whole(it.into_bytes())).map_err(io::Error::other);
         Self {
-            incoming: Box::new(|_| incoming.boxed()),
+            incoming: Box::new(|_, _| incoming.boxed()),
             outgoing: Box::pin(outgoing.sink_map_err(|error| io::Error::other(error))),
         }
     }
@@ -140,7 +142,7 @@ fn start(
         };
         // A sink that has failed must not be polled again, not even to close it.
         let (ended, may_close) = tokio::select! {
-            read = reader.run(incoming(limits.message_bytes)) => (read, true),
+            read = reader.run(incoming(limits.message_bytes, limits.memory.clone())) => (read, true),
             written = writer.run(&mut outgoing) => (written, false),
             _ = end_wanted.changed() => (Ok(()), true),
         };

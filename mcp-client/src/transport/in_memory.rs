@@ -11,6 +11,7 @@ use mcpbelt_core::internal::opaque_debug;
 use tower::{Service, ServiceExt};
 
 use super::Transport;
+use crate::wire::intake::Intake;
 use crate::wire::{Endpoint, Fetch, parse_headers};
 use crate::{BoxError, Error};
 
@@ -76,7 +77,7 @@ where
                 fetch: Arc::new(fetch),
                 headers,
                 url: None,
-                message_bytes: options.limits.message_bytes,
+                intake: Intake::new(&options.limits),
                 login: None,
             })
         })

@@ -5,6 +5,7 @@ use std::pin::pin;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use futures_util::{Sink, SinkExt, Stream, StreamExt, TryStreamExt, stream};
 use http::HeaderMap;
@@ -15,6 +16,7 @@ use tokio::time::timeout;
 use super::OpenOptions;
 use super::stderr_tail::StderrTail;
 use crate::throttle::LogThrottle;
+use crate::wire::line::Line;
 use crate::wire::multiplex::{Multiplex, Outgoing};
 use crate::wire::{Carrier, Incoming, Listener, Wire};
 use crate::{Error, lock};
@@ -40,7 +42,7 @@ pub(super) struct Driver {
 
 impl Link {
     pub(super) fn new(OpenOptions { limits, one_caller }: &OpenOptions) -> (Self, Driver) {
-        let (multiplex, unwritten) = Multiplex::new(limits.queued_notifications, *one_caller);
+        let (multiplex, unwritten) = Multiplex::new(limits, *one_caller);
         let stderr_tail = Arc::new(StderrTail::default());
         let (end, end_wanted) = watch::channel(());
         let reader = Reader {
@@ -62,17 +64,23 @@ pub(super) struct Reader {
 impl Reader {
     pub(super) async fn run(
         self,
-        messages: impl Stream<Item = io::Result<Vec<u8>>>,
+        messages: impl Stream<Item = io::Result<Line>>,
     ) -> io::Result<()> {
         let mut messages = pin!(messages);
-        while let Some(message) = messages.try_next().await? {
-            if message.strip_suffix(b"\n").unwrap_or(&message).len() > self.message_bytes {
+        while let Some(Line { bytes, length, charge }) = messages.try_next().await? {
+            if length > self.message_bytes {
                 let limit = Error::Limit { name: "message_bytes", value: self.message_bytes };
                 return Err(io::Error::other(limit));
             }
-            // A banner or a log line is no reason to give up.
-            if !self.multiplex.receive(&message) {
-                self.stderr_tail.push(&message);
+            let message = Bytes::from(bytes);
+            match charge {
+                Ok(charge) => {
+                    // A banner or a log line is no reason to give up.
+                    if !self.multiplex.receive(&message, charge).await {
+                        self.stderr_tail.push(&message);
+                    }
+                }
+                Err(no_room) => self.multiplex.refuse(&message, no_room.into()),
             }
             // One read may bring thousands of lines, and a flood must not keep the thread.
             tokio::task::coop::consume_budget().await;

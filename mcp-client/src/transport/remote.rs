@@ -14,6 +14,7 @@ use crate::address::{MAX_REDIRECTS, Zone};
 use crate::auth::{OAuth, Session, authorize};
 use crate::network::{Network, ServerHttp, into_http};
 use crate::wire::events::Body;
+use crate::wire::intake::Intake;
 use crate::wire::{Endpoint, Fetch, parse_headers};
 use crate::{Error, Limits};
 
@@ -87,6 +88,7 @@ impl Http {
             http: self.server_http()?,
             #[cfg(feature = "oauth")]
             session: self.session()?,
+            #[cfg(feature = "oauth")]
             message_bytes: limits.message_bytes,
         });
         Ok(Endpoint {
@@ -95,7 +97,7 @@ impl Http {
             #[cfg(not(feature = "oauth"))]
             login: None,
             url: Some(sender.http.url.to_string()),
-            message_bytes: sender.message_bytes,
+            intake: Intake::new(limits),
             fetch: Arc::new(move |fetch| sender.clone().fetch(fetch).boxed()),
             headers: parse_headers(self.headers)?,
         })
@@ -148,6 +150,7 @@ struct Sender {
     http: ServerHttp,
     #[cfg(feature = "oauth")]
     session: Option<Arc<Session>>,
+    #[cfg(feature = "oauth")]
     message_bytes: usize,
 }
 

@@ -9,6 +9,7 @@ use http::header::{ACCEPT, CONTENT_TYPE};
 use http::{HeaderMap, HeaderName, HeaderValue, Method};
 
 use super::events::{Body, Reply};
+use super::intake::Intake;
 use crate::Error;
 
 /// One HTTP request.
@@ -29,7 +30,7 @@ pub(crate) struct Endpoint {
     pub(crate) headers: HeaderMap,
     /// Where other clients would find the same server.
     pub(crate) url: Option<String>,
-    pub(crate) message_bytes: usize,
+    pub(crate) intake: Intake,
     pub(crate) login: Option<Arc<dyn LoginState>>,
 }
 
@@ -76,10 +77,10 @@ impl Endpoint {
             headers.insert(ACCEPT, HeaderValue::from_static("text/event-stream"));
         }
         headers.extend(more);
-        let (target, limit) = (target.map(str::to_owned), self.message_bytes);
+        let (target, intake) = (target.map(str::to_owned), self.intake.clone());
         (self.fetch)(Fetch { method, target, headers, body }).map_ok(move |response| {
             let (head, body) = response.into_parts();
-            Reply { head, body, limit }
+            Reply { head, body, intake }
         })
     }
 }

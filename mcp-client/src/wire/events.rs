@@ -1,7 +1,6 @@
 //! Reading the body of an HTTP reply: one document, or server-sent events.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
 use futures_util::stream::BoxStream;
@@ -10,22 +9,35 @@ use http::header::{CONTENT_TYPE, LOCATION};
 use http::{HeaderName, StatusCode};
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, LengthLimitError, Limited};
-use mcpbelt_core::{ErrorCode, Message, RequestId, Response, excerpt};
+use mcpbelt_core::{Charge, ErrorCode, Message, RequestId, Response, excerpt};
 use sse_stream::{Sse, SseByteStream};
 
-use super::parse_all;
+use super::intake::{Intake, Parsed};
 use crate::throttle::LogThrottle;
-use crate::{BoxError, Error};
+use crate::unparsed::Place;
+use crate::{BoxError, Error, lock};
 
 pub(crate) type Body = UnsyncBoxBody<Bytes, BoxError>;
-pub(crate) type Events = BoxStream<'static, Result<Sse, Error>>;
+pub(crate) type Events = BoxStream<'static, Result<Event, Error>>;
+
+/// One server-sent event, and the charge for its data.
+pub(crate) struct Event {
+    pub(crate) sse: Sse,
+    pub(crate) charge: Charge,
+}
+
+/// What the parser has been given since its last event.
+#[derive(Default)]
+struct Buffered {
+    bytes: usize,
+    charge: Charge,
+}
 
 /// A reply whose body has not been read yet.
 pub(crate) struct Reply {
     pub(crate) head: http::response::Parts,
     pub(super) body: Body,
-    /// The size of one message.
-    pub(super) limit: usize,
+    pub(super) intake: Intake,
 }
 
 impl Reply {
@@ -43,19 +55,46 @@ impl Reply {
 
     /// Reads the reply to a message that has no response.
     pub(crate) async fn accepted(self) -> Result<(), Error> {
-        if self.head.status.is_success() { Ok(()) } else { self.into_message(None).await.map(drop) }
+        if self.head.status.is_success() {
+            Ok(())
+        } else {
+            self.into_message(None, None).await.map(drop)
+        }
     }
 
     /// Reads a reply that is no stream as the response to `id`.
-    pub(crate) async fn into_message(self, id: Option<&RequestId>) -> Result<Message, Error> {
-        let (status, media_type, limit) = (self.head.status, self.media_type(), self.limit);
+    pub(crate) async fn into_message(
+        self,
+        id: Option<&RequestId>,
+        place: Option<Place>,
+    ) -> Result<Message, Error> {
+        let (status, media_type, limit) =
+            (self.head.status, self.media_type(), self.intake.message_bytes);
         // What follows the path may be a secret.
         let target = self.header(LOCATION).and_then(|to| to.split(['?', '#']).next());
         let moved = target.map(|to| format!("it has moved to {}", excerpt(to, 200)));
-        let body: Body = Limited::new(self.body, limit).boxed_unsync();
-        let bytes = body.collect().await.map_err(|error| body_error(error, limit))?.to_bytes();
-        let text = || excerpt(String::from_utf8_lossy(&bytes).trim(), 300).into_owned();
-        match parse_all(&bytes).last().unwrap_or_else(|| Message::parse(&bytes)) {
+        let announced = http_body::Body::size_hint(&self.body).lower();
+        let mut body: Body = Limited::new(self.body, limit).boxed_unsync();
+        let (mut bytes, mut charge) = (Vec::new(), Charge::default());
+        // A buffer that grows leaves holes behind, which the allocator may not give back.
+        let announced = usize::try_from(announced).unwrap_or(usize::MAX).min(limit);
+        if self.intake.memory.0.is_some() {
+            self.intake.memory.grow(&mut charge, announced)?;
+            bytes.reserve_exact(announced);
+        }
+        while let Some(frame) = body.frame().await {
+            if let Some(chunk) = frame.map_err(|error| body_error(error, limit))?.data_ref() {
+                self.intake.memory.grow(&mut charge, bytes.len() + chunk.len())?;
+                bytes.extend_from_slice(chunk);
+            }
+        }
+        let bytes = Bytes::from(bytes);
+        let Parsed { mut messages, charge: _held } =
+            self.intake.parse(&bytes, charge, || place).await?;
+        let start = bytes.trim_ascii_start();
+        let start = &start[..start.len().min(4096)];
+        let text = || excerpt(String::from_utf8_lossy(start).trim(), 300).into_owned();
+        match messages.pop().unwrap_or_else(|| Message::parse(start)) {
             // A refusal counts whatever its id: servers make one up for a request that they did not read.
             Ok(Message::Response(it)) if it.result.is_err() || it.id.as_ref() == id => {
                 with_status(it, status)
@@ -74,12 +113,13 @@ impl Reply {
 
     pub(crate) fn events(self) -> Events {
         // The parser would buffer an event without end, so the bytes since the last one are counted.
-        let (unparsed, limit) = (Arc::new(AtomicUsize::new(0)), self.limit);
+        let (unparsed, limit) = (Arc::<Mutex<Buffered>>::default(), self.intake.message_bytes);
+        let memory = self.intake.memory;
         let (counted, counter) = (unparsed.clone(), unparsed.clone());
         let chunks = self.body.into_data_stream().map_err(move |error| body_error(error, limit));
         let chunks = chunks.map_ok(move |mut rest| {
             // What would pass the limit goes line by line, since it may hold many small events.
-            let is_over_limit = counted.load(Ordering::Relaxed) + rest.len() > limit;
+            let is_over_limit = lock(&counted).bytes + rest.len() > limit;
             stream::iter(std::iter::from_fn(move || {
                 let line_end =
                     is_over_limit.then(|| rest.iter().position(|it| b"\r\n".contains(it)));
@@ -89,9 +129,13 @@ impl Reply {
         });
         let chunks = chunks.try_flatten().map(move |chunk: Result<Bytes, Error>| {
             let chunk = chunk?;
-            if counter.fetch_add(chunk.len(), Ordering::Relaxed) + chunk.len() > limit {
+            let Buffered { bytes, charge } = &mut *lock(&counter);
+            *bytes += chunk.len();
+            if *bytes > limit {
                 return Err(too_large(limit));
             }
+            // Once in the parser's buffer, which it keeps, and once in the event.
+            memory.grow(charge, bytes.saturating_mul(2))?;
             Ok(chunk)
         });
         let events = SseByteStream::new(chunks).map_err(|error| match error {
@@ -100,21 +144,31 @@ impl Reply {
             }
             error => Error::protocol(error),
         });
-        let events = events.inspect_ok(move |_| unparsed.store(0, Ordering::Relaxed));
+        let with_charge = move |sse: Sse| {
+            let Buffered { bytes, charge } = &mut *lock(&unparsed);
+            *bytes = 0;
+            Event { charge: charge.split_off(sse.data.as_ref().map_or(0, String::len)), sse }
+        };
+        let events = events.map_ok(with_charge);
         // A flood of events would otherwise keep the thread for as long as there are any to read.
         events.then(|event| tokio::task::coop::cooperative(std::future::ready(event))).boxed()
     }
 }
 
 /// The data of an event that is meant to be a message.
-pub(crate) fn data(event: &Sse) -> Option<&[u8]> {
+pub(crate) fn data(event: Sse) -> Option<Bytes> {
     let is_message = event.event.as_deref().is_none_or(|name| matches!(name, "" | "message"));
-    event.data.as_deref().filter(|data| is_message && !data.trim().is_empty()).map(str::as_bytes)
+    event.data.filter(|data| is_message && !data.trim().is_empty()).map(Bytes::from)
 }
 
 /// The messages in an event on the stream of the request `id`, but for responses to others.
-pub(crate) fn messages(event: &Sse, id: &RequestId) -> Vec<Result<Message, Error>> {
-    if event.event.as_deref() == Some("endpoint") {
+pub(crate) async fn messages(
+    Event { sse, charge }: Event,
+    id: &RequestId,
+    intake: &Intake,
+    place: Option<Place>,
+) -> Vec<Result<Message, Error>> {
+    if sse.event.as_deref() == Some("endpoint") {
         let body = "it has the old HTTP+SSE transport".into();
         return vec![Err(Error::Http { status: StatusCode::METHOD_NOT_ALLOWED, body })];
     }
@@ -132,8 +186,11 @@ pub(crate) fn messages(event: &Sse, id: &RequestId) -> Vec<Result<Message, Error
         }
         Err(why) => Some(Err(Error::protocol(&why.error.message))),
     };
-    let Some(data) = data(event) else { return Vec::new() };
-    parse_all(data).filter_map(read).collect()
+    let Some(data) = data(sse) else { return Vec::new() };
+    match intake.parse(&data, charge, || place).await {
+        Ok(parsed) => parsed.messages.into_iter().filter_map(read).collect(),
+        Err(error) => vec![Err(error)],
+    }
 }
 
 fn with_status(response: Response, status: StatusCode) -> Result<Message, Error> {

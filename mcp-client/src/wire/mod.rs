@@ -2,7 +2,10 @@
 
 mod endpoint;
 pub(crate) mod events;
+pub(crate) mod intake;
+pub(crate) mod line;
 pub(crate) mod multiplex;
+pub(crate) mod origin;
 mod streamable;
 
 use std::sync::Arc;
@@ -14,8 +17,7 @@ pub(crate) use endpoint::{LoginState, describe_post};
 use futures_util::future::BoxFuture;
 use futures_util::stream::BoxStream;
 use http::HeaderMap;
-use mcpbelt_core::internal::split_batch;
-use mcpbelt_core::{JsonObject, Message, Rejection, Request, Revision};
+use mcpbelt_core::{JsonObject, Message, Request, Revision};
 
 use crate::Error;
 
@@ -115,15 +117,6 @@ pub(crate) trait Listener: Send + Sync {
 
 pub(crate) fn encode(message: &impl serde::Serialize) -> Vec<u8> {
     serde_json::to_vec(message).expect("wire types have string keys")
-}
-
-/// One message, or those of a batch.
-pub(crate) fn parse_all(bytes: &[u8]) -> impl Iterator<Item = Result<Message, Rejection>> {
-    let messages = match split_batch(bytes) {
-        Some(members) => members.collect(),
-        None => vec![bytes],
-    };
-    messages.into_iter().map(Message::parse)
 }
 
 /// `initialize` may not be cancelled, and before it a legacy server expects no notification.

@@ -4,21 +4,28 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, Weak};
 
+use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use futures_util::{StreamExt, stream};
 use http::HeaderMap;
 use mcpbelt_core::{
-    ErrorCode, ListenParams, LogLevel, Message, Method, Notification, Rejection, Request, RequestId,
+    Charge, ErrorCode, ListenParams, LogLevel, Message, Method, Notification, Rejection, Request,
+    RequestId, Response, RpcError,
 };
 use tokio::sync::{mpsc, oneshot};
 
-use super::{Channel, Incoming, Listener, encode, is_cancellable, parse_all};
-use crate::{Error, cancel, lock};
+use super::intake::{Intake, Parsed};
+use super::origin::Origin;
+use super::{Channel, Incoming, Listener, encode, is_cancellable};
+use crate::unparsed::Place;
+use crate::{Error, Limits, cancel, lock};
 
 pub(crate) struct Multiplex {
     /// The requests that wait for a reply, or why there will be no more.
     calls: Mutex<Result<HashMap<RequestId, Call>, Closed>>,
+    /// How many notifications may wait for each request.
     capacity: usize,
+    intake: Intake,
     one_caller: bool,
     outgoing: mpsc::UnboundedSender<Outgoing>,
     /// Weak, so that a legacy session which did not come about takes no more notifications.
@@ -43,7 +50,8 @@ impl From<Closed> for Error {
 }
 
 struct Call {
-    messages: mpsc::Sender<Result<Message, Error>>,
+    messages: mpsc::Sender<Result<(Message, Charge), Error>>,
+    place: Option<Place>,
     log_level: Option<LogLevel>,
     is_subscription: bool,
     is_cancellable: bool,
@@ -61,14 +69,14 @@ pub(crate) enum Outgoing {
 }
 
 impl Multiplex {
-    /// `capacity` is how many notifications may wait for each request.
     pub(crate) fn new(
-        capacity: usize,
+        limits: &Limits,
         one_caller: bool,
     ) -> (Arc<Self>, mpsc::UnboundedReceiver<Outgoing>) {
         let (outgoing, unwritten) = mpsc::unbounded_channel();
         let (calls, listener) = (Mutex::new(Ok(HashMap::new())), Mutex::default());
-        (Arc::new(Self { calls, capacity, one_caller, outgoing, listener }), unwritten)
+        let (capacity, intake) = (limits.queued_notifications, Intake::new(limits));
+        (Arc::new(Self { calls, capacity, intake, one_caller, outgoing, listener }), unwritten)
     }
 
     pub(crate) fn set_listener(&self, listener: &Arc<dyn Listener>) {
@@ -88,6 +96,7 @@ impl Multiplex {
         let (messages, mut received) = mpsc::channel(self.capacity.clamp(1, 1 << 24) + 1);
         let call = Call {
             messages,
+            place: Place::of(&request.method),
             log_level: request.meta.log_level,
             is_subscription: request.method == ListenParams::NAME,
             is_cancellable: is_cancellable(request),
@@ -101,7 +110,7 @@ impl Multiplex {
         let cancel = CancelOnDrop(self.clone(), request.id.clone());
         let messages = stream::poll_fn(move |cx| {
             let _lives_as_long_as_the_stream = &cancel;
-            received.poll_recv(cx)
+            received.poll_recv(cx).map_ok(|(message, _charge)| message)
         });
         messages.boxed()
     }
@@ -142,11 +151,22 @@ impl Multiplex {
 
     /// Takes in what the server wrote, and returns whether all of it could be read. What cannot is
     /// never answered.
-    pub(crate) fn receive(&self, bytes: &[u8]) -> bool {
-        let mut is_all_read = true;
-        for message in parse_all(bytes) {
+    pub(crate) async fn receive(&self, bytes: &Bytes, charge: Charge) -> bool {
+        let place = || {
+            let Origin::Response(id) = Origin::of(bytes) else { return None };
+            lock(&self.calls).as_ref().ok()?.get(&id)?.place
+        };
+        let Parsed { messages, mut charge } = match self.intake.parse(bytes, charge, place).await {
+            Ok(parsed) => parsed,
+            Err(error) => {
+                self.refuse(bytes, error);
+                return true;
+            }
+        };
+        let (mut is_all_read, share) = (true, charge.bytes() / messages.len().max(1));
+        for message in messages {
             match message {
-                Ok(message) => self.deliver(message),
+                Ok(message) => self.deliver(message, charge.split_off(share)),
                 Err(Rejection { id, expects_response, error, .. }) => {
                     is_all_read = false;
                     if let Some(id) = id
@@ -161,8 +181,33 @@ impl Multiplex {
         is_all_read
     }
 
+    /// Tells whoever waits for a message, of which `bytes` has at least the ends, that it is past a limit.
+    pub(crate) fn refuse(&self, bytes: &[u8], error: Error) {
+        match Origin::of(bytes) {
+            Origin::Response(id) => self.fail(&id, error),
+            Origin::Request(id) => {
+                let result = Err(RpcError::internal(error.to_string()));
+                let refusal = encode(&Response { id: Some(id), result });
+                let _ = self.outgoing.send(Outgoing::Other(refusal, None));
+            }
+            // It may have been a change, whose readers have to be told of the loss.
+            Origin::Unknown => {
+                tracing::warn!("a message was skipped: {error}");
+                if let Some(listener) = self.listener() {
+                    listener.on_interrupted();
+                }
+                let (Error::Limit { name, value }, Ok(calls)) = (error, &*lock(&self.calls)) else {
+                    return;
+                };
+                for call in calls.values().filter(|call| call.is_subscription) {
+                    let _ = call.messages.try_send(Err(Error::Limit { name, value }));
+                }
+            }
+        }
+    }
+
     /// Hands a message to the request that it is about, or else to the listener.
-    fn deliver(&self, message: Message) {
+    fn deliver(&self, message: Message, charge: Charge) {
         match (message, self.listener()) {
             (Message::Response(response), _) => {
                 let Ok(calls) = &mut *lock(&self.calls) else { return };
@@ -179,11 +224,13 @@ impl Multiplex {
                 if let Some(call) =
                     response.id.clone().or_else(only).and_then(|id| calls.remove(&id))
                 {
-                    let _ = call.messages.try_send(Ok(Message::Response(response)));
+                    let _ = call.messages.try_send(Ok((Message::Response(response), charge)));
                 }
             }
             (message, Some(listener)) => listener.on_message(message),
-            (Message::Notification(notification), None) => self.deliver_notification(notification),
+            (Message::Notification(notification), None) => {
+                self.deliver_notification(notification, charge)
+            }
             (Message::Request(request), None) => {
                 tracing::debug!("a request was ignored: {}", request.method)
             }
@@ -191,7 +238,7 @@ impl Multiplex {
     }
 
     #[expect(deprecated, reason = "logging is deprecated, but has to work")]
-    fn deliver_notification(&self, notification: Notification) {
+    fn deliver_notification(&self, notification: Notification, mut charge: Charge) {
         let Ok(calls) = &*lock(&self.calls) else { return };
         let about = match &notification {
             Notification::Progress(it) => Vec::from_iter(calls.get(&it.progress_token)),
@@ -203,10 +250,12 @@ impl Multiplex {
             }
             other => Vec::from_iter(other.subscription_id().and_then(|id| calls.get(&id))),
         };
+        let share = charge.bytes() / about.len().max(1);
         for call in about {
             // Progress and logs can be spared. A change cannot, so its reader is told of the loss.
             let _ = if call.messages.capacity() > 1 {
-                call.messages.try_send(Ok(Message::Notification(notification.clone())))
+                let message = Message::Notification(notification.clone());
+                call.messages.try_send(Ok((message, charge.split_off(share))))
             } else if notification.subscription_id().is_some() {
                 call.messages.try_send(Err(Error::Limit {
                     name: "queued_notifications",

@@ -10,6 +10,7 @@ use mcpbelt_core::{Request, headers};
 
 use super::{Carrier, Endpoint, Incoming, Listener, Wire, encode, events};
 use crate::Error;
+use crate::unparsed::Place;
 
 impl Wire for Endpoint {
     fn send(&self, request: &Request, more: &HeaderMap) -> Incoming {
@@ -17,12 +18,17 @@ impl Wire for Endpoint {
         headers::write(request, &mut all);
         all.extend(more.clone());
         let reply = self.request(Method::POST, None, all, encode(request));
+        let place = Place::of(&request.method);
         let messages = reply.and_then(async move |reply| {
             if !reply.is_stream() {
-                return Ok(stream::iter([reply.into_message(Some(&id)).await]).boxed());
+                return Ok(stream::iter([reply.into_message(Some(&id), place).await]).boxed());
             }
-            let each = move |event| stream::iter(events::messages(&event, &id));
-            Ok(reply.events().map_ok(each).try_flatten().boxed())
+            let intake = reply.intake.clone();
+            let each = move |event| {
+                let (id, intake) = (id.clone(), intake.clone());
+                async move { Ok(stream::iter(events::messages(event, &id, &intake, place).await)) }
+            };
+            Ok(reply.events().and_then(each).try_flatten().boxed())
         });
         messages.try_flatten_stream().boxed()
     }

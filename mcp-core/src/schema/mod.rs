@@ -10,6 +10,7 @@ mod violations;
 
 use std::sync::OnceLock;
 
+pub use cost::{is_costly_to_check, value_count};
 use jsonschema::PatternOptions;
 use serde_json::Value;
 pub use violations::{Violation, Violations};

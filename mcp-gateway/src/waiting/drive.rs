@@ -10,7 +10,7 @@ use tokio::time::{sleep, timeout};
 use super::Waiter;
 use super::mirror::Mirrored;
 use super::parked::{ParkedCall, Phase, State};
-use super::registry::{ParkedCalls, size_of_json};
+use super::registry::{ParkedCalls, footprint};
 use crate::request::Request;
 use crate::tools::{MAX_ROUNDS, RoundEnd, RunningRound};
 
@@ -65,7 +65,7 @@ impl Driver {
             let asked = match round.await {
                 RoundEnd::Reply(Ok(Outcome::InputRequired(asked))) => *asked,
                 RoundEnd::Upstream(work) => return Phase::Upstream(work),
-                RoundEnd::Reply(reply) if self.reserve(size_of_json(&reply)) => {
+                RoundEnd::Reply(reply) if self.reserve(footprint(&reply)) => {
                     return Phase::Ended(reply);
                 }
                 RoundEnd::Reply(_) => {
@@ -75,7 +75,7 @@ impl Driver {
                     );
                 }
             };
-            if !self.reserve(size_of_json(&asked)) {
+            if !self.reserve(footprint(&asked)) {
                 drop(Unanswered { request: &self.request, state: asked.request_state });
                 return self.failure(
                     "The call was stopped, since the gateway has no room to keep its question (the \
@@ -104,7 +104,7 @@ impl Driver {
     }
 
     fn reserve(&self, bytes: usize) -> bool {
-        self.parked.reserve(&self.call, bytes, &self.request.config.limits)
+        self.parked.reserve(&self.call, bytes, &self.request.config)
     }
 
     fn failure(&self, why: &str) -> Phase {

@@ -2,13 +2,13 @@
 
 use std::sync::{Arc, Mutex};
 
-use mcpbelt_client::protocol::CallToolParams;
+use mcpbelt_client::protocol::{CallToolParams, Charge, parsed_size};
 use mcpbelt_client::toolbox::{CallControl, UpstreamWork};
 use serde::Serialize;
 
 use super::parked::{CallId, Follower, Mirror, ParkedCall, Phase};
 use super::slow::SlowCalls;
-use crate::limits::Limits;
+use crate::config::Config;
 use crate::lock;
 use crate::request::Request;
 
@@ -22,8 +22,8 @@ pub(crate) struct ParkedCalls {
 struct Entry {
     call: Arc<ParkedCall>,
     params_bytes: usize,
-    /// Of its open questions, or its result.
-    phase_bytes: usize,
+    /// For its open questions, or its result.
+    phase: Charge,
 }
 
 impl ParkedCalls {
@@ -34,7 +34,7 @@ impl ParkedCalls {
         params: Arc<CallToolParams>,
         control: Arc<CallControl>,
     ) -> Option<Follower> {
-        let (limits, params_bytes) = (&request.config.limits, size_of_json(&*params));
+        let (limits, params_bytes) = (&request.config.limits, request.charge.bytes());
         let call = Arc::new(ParkedCall::new(request, params, control));
         let is_callers = |it: &Entry| it.call.owner == call.owner;
         let mut all = lock(&self.entries);
@@ -46,7 +46,7 @@ impl ParkedCalls {
         } else if !make_room(&mut all, limits.parked_bytes, params_bytes, Entry::bytes) {
             "parked_bytes"
         } else {
-            all.push(Entry { call: call.clone(), params_bytes, phase_bytes: 0 });
+            all.push(Entry { call: call.clone(), params_bytes, phase: Charge::default() });
             return Some(Follower::new(&call, request));
         };
         tracing::warn!("a call cannot outlast its request, at the limit `{full}`");
@@ -54,17 +54,19 @@ impl ParkedCalls {
     }
 
     /// Finds room for a call's questions or its result, in place of what it had before.
-    pub(super) fn reserve(&self, call: &ParkedCall, bytes: usize, limits: &Limits) -> bool {
+    pub(super) fn reserve(&self, call: &ParkedCall, bytes: usize, config: &Config) -> bool {
         let mut all = lock(&self.entries);
-        let set = |all: &mut Vec<Entry>, bytes| {
+        let set = |all: &mut Vec<Entry>, charge| {
             if let Some(entry) = all.iter_mut().find(|it| it.call.id == call.id) {
-                entry.phase_bytes = bytes;
+                entry.phase = charge;
             }
         };
-        set(&mut all, 0);
-        let fits = make_room(&mut all, limits.parked_bytes, bytes, Entry::bytes);
+        set(&mut all, Charge::default());
+        let fits = make_room(&mut all, config.limits.parked_bytes, bytes, Entry::bytes);
         if fits {
-            set(&mut all, bytes);
+            let mut charge = Charge::default();
+            charge.force(&config.budget, bytes);
+            set(&mut all, charge);
         }
         fits
     }
@@ -115,7 +117,7 @@ impl ParkedCalls {
 
 impl Entry {
     fn bytes(&self) -> usize {
-        self.params_bytes + self.phase_bytes
+        self.params_bytes + self.phase.bytes()
     }
 
     /// Whether nothing is lost with it.
@@ -150,6 +152,7 @@ fn make_room(
     used + needed <= limit
 }
 
-pub(super) fn size_of_json(value: &impl Serialize) -> usize {
-    serde_json::to_vec(value).map_or(0, |json| json.len())
+/// About how much memory it takes.
+pub(super) fn footprint(value: &impl Serialize) -> usize {
+    serde_json::to_vec(value).map_or(0, |json| parsed_size(&json))
 }

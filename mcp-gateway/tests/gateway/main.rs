@@ -2,6 +2,7 @@
 
 mod answers;
 mod fixture;
+mod limits;
 mod parked;
 mod upstream;
 

@@ -206,11 +206,11 @@ async fn a_call_that_nobody_comes_back_for_is_stopped_after_a_minute() {
 #[tokio::test(start_paused = true)]
 async fn past_a_limit_a_call_stays_in_its_request() {
     let changes: [fn(&mut mcpbelt_gateway::Limits); 3] =
-        [|it| it.parked_calls = 1, |it| it.parked_per_caller = 1, |it| it.parked_bytes = 1600];
+        [|it| it.parked_calls = 1, |it| it.parked_per_caller = 1, |it| it.parked_bytes = 30_000];
     for change in changes {
         let site = Site::new(Era::Modern);
         let host = Host::of(site.gateway().limits(change)).await;
-        let slow = |secs| work("slow", json!({"secs": secs, "padding": "x".repeat(1000)}));
+        let slow = |secs| work("slow", json!({"secs": secs, "padding": "x".repeat(4000)}));
         let id = host.begin(&slow(120)).await;
         assert_eq!(host.result(&slow(50)).await.text(), "Done.");
         assert_eq!(host.result(&wait(&id)).await.text(), "Done.");
@@ -222,8 +222,8 @@ async fn past_a_limit_a_call_stays_in_its_request() {
 #[tokio::test(start_paused = true)]
 async fn a_result_past_parked_bytes_is_replaced_by_one_that_says_so() {
     let site = Site::new(Era::Modern);
-    let host = Host::of(site.gateway().limits(|it| it.parked_bytes = 1000)).await;
-    let (result, _) = finish(&[&host], work("slow", json!({"secs": 50, "bytes": 1000}))).await;
+    let host = Host::of(site.gateway().limits(|it| it.parked_bytes = 30_000)).await;
+    let (result, _) = finish(&[&host], work("slow", json!({"secs": 50, "bytes": 30_000}))).await;
     fails(result, "`parked_bytes`");
 }
 

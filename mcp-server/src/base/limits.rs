@@ -1,6 +1,10 @@
 //! The bounds on what a request or a task may cost. `docs/limits.md` lists them with their errors.
 
+use std::sync::Arc;
 use std::time::Duration;
+
+use mcpbelt_core::Budget;
+use mcpbelt_core::internal::SMALL;
 
 use mcpbelt_core::RpcError;
 use serde_json::Value;
@@ -181,5 +185,13 @@ fn is_deeper(value: &Value, levels: usize) -> bool {
         Value::Array(items) => levels == 0 || items.iter().any(|item| is_deeper(item, levels - 1)),
         Value::Object(map) => levels == 0 || map.values().any(|item| is_deeper(item, levels - 1)),
         _ => false,
+    }
+}
+
+impl Limits {
+    /// A new budget of `bytes_in_flight`. However low that is set, the largest message fits if it is text.
+    pub fn budget(&self) -> Arc<Budget> {
+        let least = self.message_bytes.saturating_mul(3).saturating_add(4 * SMALL);
+        Budget::new(self.bytes_in_flight.max(least))
     }
 }

@@ -1,6 +1,5 @@
 //! What every other layer uses: limits, the runtime, sealing, errors and the names of settings.
 
-mod budget;
 mod digest;
 mod error;
 mod limits;
@@ -15,12 +14,13 @@ pub(crate) mod variables;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-pub use budget::Charge;
-pub(crate) use budget::{Budget, NoRoom, SMALL};
 pub(crate) use digest::digest;
 pub use error::Error;
 pub(crate) use error::handler_bug;
 pub use limits::Limits;
+pub use mcpbelt_core::Charge;
+pub(crate) use mcpbelt_core::internal::SMALL;
+pub(crate) use mcpbelt_core::{Budget, NoRoom};
 pub(crate) use on_drop::OnDrop;
 pub(crate) use platform::{Delivery, NEEDS_A_STORE, Platform};
 pub use runtime::Runtime;

@@ -7,7 +7,7 @@ use serde_json::json;
 use tokio::sync::Semaphore;
 
 use super::{Config, Lists};
-use crate::base::{Budget, Platform, Services};
+use crate::base::{Platform, Services};
 use crate::dispatch::{AuditLog, Authorizer, Dispatcher, Extension, Observer, Registrar};
 use crate::extensions::apps::Apps;
 use crate::extensions::completion::Completions;
@@ -105,7 +105,7 @@ fn services(config: &Config) -> Services {
         result_meta: json!(ResultMeta::new().server_info(config.info.clone())).to_string(),
         limits: config.limits.clone(),
         task_wait: config.task_wait,
-        budget: Budget::new(&config.limits),
+        budget: config.budget.clone().unwrap_or_else(|| config.limits.budget()),
         blocking_slots: Arc::new(Semaphore::new(BLOCKING_SLOTS)),
         runtime: config.runtime.clone(),
         sealer: config.sealer.for_new_store(),

@@ -131,6 +131,13 @@ impl Server {
         self.edit(|server| change(&mut server.limits))
     }
 
+    /// Charges memory to this budget in place of [one of its own](Limits::budget), so that one limit
+    /// holds for it and for the clients that it calls other servers with.
+    #[must_use]
+    pub fn budget(self, budget: Arc<mcpbelt_core::Budget>) -> Self {
+        self.edit(|server| server.budget = Some(budget))
+    }
+
     /// How long clients may keep a list. By default one minute, or not at all if it can change.
     #[must_use]
     pub fn list_ttl(self, ttl: Duration) -> Self {

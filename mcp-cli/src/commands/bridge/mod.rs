@@ -29,6 +29,9 @@ use crate::output::{concealed, secrets, warn};
 use crate::signals::interruptible;
 use crate::target::Target;
 
+/// What the server's messages may take at once. A bridge cuts nothing, so it has to parse them whole.
+const SERVERS_BYTES: usize = 1 << 30;
+
 struct Bridge {
     target: Target,
     client: OnceCell<Client>,
@@ -83,6 +86,7 @@ impl Bridge {
                 limits.silence = self.target.timeout.unwrap_or(limits.call_timeout);
                 limits.startup = self.target.startup.unwrap_or(limits.startup);
             });
+        builder = builder.budget(mcpbelt_client::protocol::Budget::new(SERVERS_BYTES));
         if let Some(info) = &first.meta.client_info {
             builder = builder.info(info.clone());
         }

@@ -8,6 +8,8 @@ mod formats;
 #[cfg(target_os = "linux")]
 mod healing;
 mod lists;
+#[cfg(target_os = "linux")]
+mod memory;
 mod peers;
 mod replicas;
 mod restrictions;

@@ -5,18 +5,18 @@ use std::time::Duration;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 use mcpbelt_core::internal::from_text;
-use mcpbelt_core::{CallToolResult, Notification, Progress};
+use mcpbelt_core::{CallToolResult, Notification, Progress, parsed_size};
 use serde_json::{Value, json};
 use tokio::time::{Instant, timeout_at};
 
 use super::script::{PendingCall, Script, key};
 use crate::catalog::Caller;
-use crate::lock;
 use crate::toolbox::Round;
 use crate::toolbox::background::ScriptState;
 use crate::toolbox::call::{GuardedCall, PausedCall, Refusal};
 use crate::toolbox::outcome::{Questions, RoundOutcome, read_state, rejection};
 use crate::toolbox::route::Route;
+use crate::{lock, unparsed};
 
 /// How long the calls that a script has left behind may take to finish.
 const UNAWAITED_CALLS_GRACE: Duration = Duration::from_secs(1);
@@ -87,14 +87,20 @@ impl Round<'_> {
     }
 
     /// One round of one call.
-    async fn make(&self, mut guarded: GuardedCall<'_>, call: PendingCall) -> CallOutcome {
+    async fn make(&self, mut guarded: GuardedCall<'_>, mut call: PendingCall) -> CallOutcome {
         let failed = |why| CallOutcome::Returned(Err(why), None);
-        let Some(Value::Object(arguments)) = from_text(&call.arguments) else {
+        let needed = call.arguments.len() + parsed_size(call.arguments.as_bytes());
+        if let Err(no_room) = self.toolbox.memory().grow(&mut call.charge, needed) {
+            return failed(format!("`{}` was not called. {no_room}", call.name));
+        }
+        let Some(Value::Object(arguments)) = from_text(&std::mem::take(&mut call.arguments)) else {
             return failed(format!("The arguments of `{}` must be an object.", call.name));
         };
         if let Some(own) = self.lookup_named(&call.name) {
             return CallOutcome::Returned(value_of(self.look_up(own, arguments).await), None);
         }
+        // The guards charge the arguments from here on.
+        drop(call.charge);
         match guarded.run(&call.name, arguments, call.resume).await {
             Ok(RoundOutcome::Complete { result, .. }) => {
                 CallOutcome::Returned(value_of(result), guarded.repeat_warning)
@@ -125,17 +131,17 @@ impl Round<'_> {
 }
 
 /// What a script gets for a result: its structured form, else its text, else its blocks.
-fn value_of(result: CallToolResult) -> Result<String, String> {
+fn value_of(mut result: CallToolResult) -> Result<String, String> {
+    let data = result.structured_content.take().map(unparsed::into_json);
     if result.failed() {
-        let data = result.structured_content.as_ref().map(Value::to_string);
         return Err(Some(result.text())
             .filter(|text| !text.is_empty())
             .or(data)
             .unwrap_or_default());
     }
     let is_text = result.content.iter().all(|block| block.as_text().is_some());
-    Ok(match &result.structured_content {
-        Some(structured) => structured.to_string(),
+    Ok(match data {
+        Some(json) => json,
         None if is_text => Value::from(result.text()).to_string(),
         None => json!(result.content).to_string(),
     })

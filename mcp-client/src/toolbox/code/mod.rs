@@ -40,7 +40,8 @@ impl Round<'_> {
         let (sandbox, limits, begun) =
             (&self.toolbox.sandbox, &self.toolbox.limits, Instant::now());
         let code = &unfenced(code);
-        let mut script = Script::new(journal.unwrap_or_else(Journal::new), limits);
+        let mut script =
+            Script::new(journal.unwrap_or_else(Journal::new), limits, self.toolbox.memory());
         let time = limits.run_time.saturating_sub(script.journal.spent);
         let running = async {
             let _permit = sandbox.acquire(limits.runs).await;

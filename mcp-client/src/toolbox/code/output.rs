@@ -23,6 +23,13 @@ impl Round<'_> {
         let limits = &self.toolbox.limits;
         let value = match end {
             Ok(json) if json.len() > limits.kept_bytes => Err(TOO_MUCH.into()),
+            // It will be cut, so it is not parsed.
+            Ok(json) if json.len() > limits.result_bytes => {
+                let logs = json!(self.cancel_remaining(script));
+                let text = format!(r#"{{"logs":{logs},"value":{json}}}"#);
+                drop(json);
+                return too_much(self.truncate(CallToolResult::new([text.into()]), false).await);
+            }
             Ok(json) => {
                 from_text(&json).ok_or("What the script returned is nested too deep.".into())
             }
@@ -49,12 +56,8 @@ impl Round<'_> {
                 CallToolResult::error(problem).structured_content(structured)
             }
         };
-        let mut result = self.truncate(result, false).await;
-        if result.structured_content.is_none() {
-            result.content.insert(0, Content::text(TOO_MUCH));
-            result.is_error = Some(true);
-        }
-        result
+        let result = self.truncate(result, false).await;
+        if result.structured_content.is_none() { too_much(result) } else { result }
     }
 
     /// Ends the calls that the script has left, and returns its log with what has become of them.
@@ -115,4 +118,9 @@ fn explain(Failure { cause, line }: Failure, code: &str, limits: &Limits) -> Str
         }
         _ => format!("The script failed: {why}"),
     }
+}
+
+fn too_much(mut cut: CallToolResult) -> CallToolResult {
+    cut.content.insert(0, Content::text(TOO_MUCH));
+    cut.is_error(true)
 }

@@ -6,7 +6,8 @@ use std::process::Stdio;
 use std::sync::{Mutex, OnceLock, mpsc};
 
 use mcpbelt_core::internal::opaque_debug;
-use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use mcpbelt_core::{Charge, NoRoom};
+use tokio::io::{AsyncWriteExt, BufReader};
 use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::sync::{Semaphore, SemaphorePermit};
@@ -14,7 +15,8 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use super::engine::{self, Host};
 use super::messages::{MAX_STACK, Order, Report};
 use crate::lock;
-use crate::wire::encode;
+use crate::memory::Memory;
+use crate::wire::{encode, line};
 
 /// Workers that wait for the next script, each with a new engine ready.
 const SPARE_WORKERS: usize = 2;
@@ -102,20 +104,29 @@ impl Worker<'_> {
     }
 
     /// Gives an order, and waits for the script to come to rest. `None` if the engine has died.
-    pub(super) async fn exchange(&mut self, order: Order) -> Option<Report> {
+    pub(super) async fn exchange(
+        &mut self,
+        order: Order,
+        memory: &Memory,
+    ) -> Option<Result<(Report, Charge), NoRoom>> {
         match &mut self.0 {
             Line::Thread(orders, reports) => {
                 orders.send(order).ok()?;
-                reports.recv().await
+                Some(Ok((reports.recv().await?, Charge::default())))
             }
             Line::Process(process) => {
                 let (_, stdin, stdout) = &mut **process;
-                let mut line = encode(&order);
-                line.push(b'\n');
-                stdin.write_all(&line).await.ok()?;
-                line.clear();
-                stdout.read_until(b'\n', &mut line).await.ok()?;
-                serde_json::from_slice(&line).ok()
+                stdin.write_all(&encode(&order)).await.ok()?;
+                drop(order);
+                stdin.write_all(b"\n").await.ok()?;
+                let line = line::Line::read(stdout, usize::MAX, memory).await.ok()??;
+                // Its strings are unescaped into a buffer, and copied from there.
+                let reserve =
+                    |mut charge| memory.grow(&mut charge, 3 * line.length).map(|()| charge);
+                match line.charge.and_then(reserve) {
+                    Ok(charge) => Some(Ok((serde_json::from_slice(&line.bytes).ok()?, charge))),
+                    Err(no_room) => Some(Err(no_room)),
+                }
             }
         }
     }

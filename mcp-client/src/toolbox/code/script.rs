@@ -3,12 +3,13 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
-use mcpbelt_core::JsonObject;
+use mcpbelt_core::{Charge, JsonObject};
 use tokio::time::{Instant, timeout};
 
 use super::journal::{Journal, fingerprint, now};
 use super::messages::{Cause, Failure, Order, Settled, Start};
 use super::sandbox::{Sandbox, Worker};
+use crate::memory::Memory;
 use crate::toolbox::Limits;
 use crate::toolbox::call::Resume;
 
@@ -24,11 +25,15 @@ pub(super) struct PendingCall {
     pub(super) name: String,
     /// As JSON.
     pub(super) arguments: String,
+    pub(super) charge: Charge,
     pub(super) resume: Option<Resume>,
 }
 
 pub(super) struct Script<'s> {
     limits: &'s Limits,
+    memory: &'s Memory,
+    /// For the results in its journal.
+    charges: Vec<Charge>,
     /// `None` before the script begins and after it ends.
     worker: Option<Worker<'s>>,
     /// What is left of the limit `run_compute_time`.
@@ -53,9 +58,11 @@ pub(super) fn key(call: usize, own: &str) -> String {
 }
 
 impl<'s> Script<'s> {
-    pub(super) fn new(journal: Journal, limits: &'s Limits) -> Self {
+    pub(super) fn new(journal: Journal, limits: &'s Limits, memory: &'s Memory) -> Self {
         Self {
             limits,
+            memory,
+            charges: Vec::new(),
             worker: None,
             compute_left: limits.run_compute_time,
             results_bytes: journal.returned.iter().map(Settled::size).sum(),
@@ -136,8 +143,11 @@ impl<'s> Script<'s> {
             settled.outcome = Err(why.into());
         }
         if fits || is_needed {
+            self.charges.push(self.memory.taken(|| settled.size()));
             self.journal.returned.push(settled.clone());
         }
+        // It is held once more as it is written to the engine.
+        let _held = self.memory.taken(|| 2 * settled.size());
         self.send_order(Order::Settle(settled)).await;
     }
 
@@ -146,14 +156,16 @@ impl<'s> Script<'s> {
         let Some(worker) = &mut self.worker else { return };
         self.returned += usize::from(matches!(order, Order::Settle(_)));
         let (begun, limit) = (Instant::now(), self.compute_left.saturating_add(STOP_GRACE));
-        let Ok(report) = timeout(limit, worker.exchange(order)).await else {
+        let Ok(report) = timeout(limit, worker.exchange(order, self.memory)).await else {
             let failure = Failure { cause: Cause::ComputeTime, line: None };
             (self.worker, self.end) = (None, Some(Err(failure)));
             return;
         };
         self.compute_left = self.compute_left.saturating_sub(begun.elapsed());
-        let Some(report) = report else {
-            return self.fail("Its engine has crashed.");
+        let (report, mut charge) = match report {
+            Some(Ok(report)) => report,
+            Some(Err(no_room)) => return self.fail(format!("It passes on too much. {no_room}")),
+            None => return self.fail("Its engine has crashed."),
         };
         self.logs.extend(report.logs);
         for call in report.calls {
@@ -164,7 +176,8 @@ impl<'s> Script<'s> {
                 None => self.journal.calls.push(fingerprint),
             }
             let (number, (name, arguments)) = (self.asked, call);
-            self.waiting.push_back(PendingCall { number, name, arguments, resume: None });
+            let charge = charge.split_off(arguments.len());
+            self.waiting.push_back(PendingCall { number, name, arguments, charge, resume: None });
             self.asked += 1;
         }
         if report.end.is_some() {
@@ -172,6 +185,7 @@ impl<'s> Script<'s> {
                 worker.release();
             }
             self.end = report.end;
+            self.charges.push(charge);
         }
     }
 

@@ -16,6 +16,7 @@ fn as_shown(default: &str) -> String {
         "" => number.to_string(),
         "KiB" => (number << 10).to_string(),
         "MiB" => (number << 20).to_string(),
+        "GiB" => (number << 30).to_string(),
         "s" => time(1),
         "min" => time(60),
         "h" => time(60 * 60),
@@ -39,7 +40,11 @@ fn documented(from: &str, to: &str) -> BTreeMap<String, String> {
 fn defaults<L: Default + std::fmt::Debug>() -> BTreeMap<String, String> {
     let shown = format!("{:#?}", L::default());
     let fields = shown.lines().filter_map(|line| line.trim_matches([' ', ',']).split_once(": "));
-    fields.map(|(name, value)| (name.into(), value.into())).collect()
+    // The client's private handle on its budget is no setting.
+    fields
+        .filter(|(name, _)| *name != "memory")
+        .map(|(name, value)| (name.into(), value.into()))
+        .collect()
 }
 
 #[test]

@@ -6,7 +6,7 @@ mod plain;
 use std::sync::OnceLock;
 
 pub(crate) use derive::{choices, for_input, for_output, publish};
-use mcpbelt_core::internal::{Validator, Violation, from_text};
+use mcpbelt_core::internal::{Validator, Violation, from_text, is_costly_to_check, value_count};
 use mcpbelt_core::{JsonObject, RpcError, parsed_size};
 use serde_json::Value;
 
@@ -16,14 +16,8 @@ use crate::base::{Charge, Services, write_json};
 /// How often arguments are mended and checked again. Each time mends one level of nesting.
 const MAX_REPAIRS: usize = 8;
 
-/// About ten milliseconds' worth.
-const CHEAP_COMPARISONS: usize = 1_000_000;
-
 /// About how long a value is in a schema's text, at the least.
 const BYTES_PER_VALUE: usize = 8;
-
-/// A pattern is matched against about this much of a string in the time of one comparison.
-const STRING_BYTES_PER_COMPARISON: usize = 64;
 
 /// How arguments arrive.
 #[derive(Clone, Copy, PartialEq)]
@@ -61,7 +55,7 @@ enum Source {
 impl Schema {
     pub(crate) fn derived(schema: schemars::Schema) -> Self {
         let schema = derive::enforce(schema).to_value();
-        let size = usize::MAX - left_after(&schema, usize::MAX).unwrap_or(0);
+        let size = value_count(&schema);
         Self { source: Source::Derived(schema), validator: OnceLock::new(), size }
     }
 
@@ -74,7 +68,7 @@ impl Schema {
 
     /// Whether checking this value might hold a thread for more than some milliseconds.
     pub(crate) fn is_costly(&self, value: &Value) -> bool {
-        left_after(value, CHEAP_COMPARISONS / self.size.max(1)).is_none()
+        is_costly_to_check(value, self.size)
     }
 
     fn is_derived(&self) -> bool {
@@ -175,19 +169,6 @@ impl Schema {
             _ => return None,
         };
         Some(())
-    }
-}
-
-/// What is left of `budget` after one for each part of `value`. It stops counting at zero.
-fn left_after(value: &Value, budget: usize) -> Option<usize> {
-    let left = budget.checked_sub(1)?;
-    match value {
-        Value::Array(items) => items.iter().try_fold(left, |left, item| left_after(item, left)),
-        Value::Object(fields) => {
-            fields.values().try_fold(left, |left, field| left_after(field, left))
-        }
-        Value::String(text) => left.checked_sub(text.len() / STRING_BYTES_PER_COMPARISON),
-        _ => Some(left),
     }
 }
 
