@@ -49,7 +49,7 @@ pub(crate) struct Config {
     pub(crate) limits: Limits,
     /// The server's, which the clients share.
     pub(crate) budget: Arc<Budget>,
-    pub(crate) pages: PageLedger,
+    pub(crate) pages: Arc<PageLedger>,
 }
 
 /// The servers that callers share and the policy, as they were at one moment.

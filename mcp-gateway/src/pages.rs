@@ -11,7 +11,6 @@ use mcpbelt_client::toolbox::PageStore;
 use mcpbelt_server::Context;
 use tokio::time::Instant;
 
-use crate::config::Config;
 use crate::lock;
 
 /// What this process has stored, the oldest first.
@@ -33,13 +32,14 @@ struct Full(usize);
 
 pub(crate) struct StoredPages {
     pub(crate) cx: Context,
-    pub(crate) config: Arc<Config>,
+    pub(crate) ledger: Arc<PageLedger>,
+    pub(crate) limit: usize,
 }
 
 impl PageStore for StoredPages {
     fn reserve(&self, needed: usize, lifetime: Duration) -> Result<(), BoxError> {
-        let limit = self.config.limits.stored_page_bytes;
-        let Stored { results, bytes } = &mut *lock(&self.config.pages.0);
+        let limit = self.limit;
+        let Stored { results, bytes } = &mut *lock(&self.ledger.0);
         while let Some((_, freed)) = results.pop_front_if(|(at, _)| at.elapsed() > lifetime) {
             *bytes -= freed;
         }

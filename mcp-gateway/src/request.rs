@@ -81,7 +81,8 @@ impl Request {
     }
 
     pub(crate) fn round(&self) -> Round<'_> {
-        let pages = StoredPages { cx: self.cx.clone(), config: self.config.clone() };
+        let (ledger, limit) = (self.config.pages.clone(), self.config.limits.stored_page_bytes);
+        let pages = StoredPages { cx: self.cx.clone(), ledger, limit };
         self.toolbox.round(self.caller.clone()).page_store(Arc::new(pages))
     }
 
