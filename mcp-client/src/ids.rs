@@ -6,7 +6,8 @@ use data_encoding::HEXLOWER;
 #[cfg(any(feature = "oauth", feature = "skills"))]
 pub(crate) fn digest(value: &impl serde::Serialize) -> String {
     use sha2::{Digest, Sha256};
-    HEXLOWER.encode(&Sha256::digest(crate::wire::encode(value)))
+    let json = serde_json::to_vec(value).expect("what is digested has string keys");
+    HEXLOWER.encode(&Sha256::digest(json))
 }
 
 /// The same for what later releases compare: neither the order of a type's fields nor serde_json's
