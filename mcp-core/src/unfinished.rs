@@ -19,7 +19,21 @@ const TOOLS_KEY: &str = "mcpbelt/taskTools";
 /// The key in a request's `_meta` for the most milliseconds that it wants to follow a task.
 const WAIT_KEY: &str = "mcpbelt/taskWaitMs";
 
+/// The key in a request's `_meta` that tells apart the callers of a gateway, who share its identity.
+const CALLER_KEY: &str = "mcpbelt/caller";
+
 impl RequestMeta {
+    /// Says on whose behalf a gateway asks, so that one caller's call is never taken for the retry of
+    /// another's. The key grants nothing.
+    pub fn set_caller_key(&mut self, key: String) {
+        self.extra.insert(CALLER_KEY.into(), key.into());
+    }
+
+    /// What [`set_caller_key`](Self::set_caller_key) has said.
+    pub fn caller_key(&self) -> Option<&str> {
+        self.extra.get(CALLER_KEY)?.as_str()
+    }
+
     /// Asks to be told "not finished" after this long at the latest, where the server would wait longer.
     pub fn set_task_wait(&mut self, wait: Duration) {
         let millis = u32::try_from(wait.as_millis()).unwrap_or(u32::MAX);

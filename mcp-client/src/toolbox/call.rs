@@ -63,9 +63,22 @@ impl<'c> GuardedCall<'c> {
         caller
     }
 
-    /// Completes when the round should leave its work to the server. A script needs the result.
+    /// The control of a call that may leave its work to the server. A script and a view need the result.
+    pub(super) fn work_control(&self) -> Option<&'c CallControl> {
+        self.control.filter(|_| self.script.is_none() && self.route != Route::View)
+    }
+
+    /// Tells the control what the server knows the call by.
+    pub(super) fn report_work(&self, target: &Target, handle: Handle) {
+        if let Some(control) = self.work_control() {
+            let keep_structured = self.promises_structured(&target.tool);
+            control.set_work(UpstreamWork { keep_structured, ..target.work(handle) });
+        }
+    }
+
+    /// Completes when the round should leave its work to the server.
     pub(super) async fn released(&self) {
-        match self.control.filter(|_| self.script.is_none()) {
+        match self.work_control() {
             Some(control) => control.until_released().await,
             None => std::future::pending().await,
         }
@@ -84,8 +97,12 @@ impl Target {
     }
 
     pub(super) fn unfinished(&self, handle: Handle) -> RoundOutcome {
+        RoundOutcome::Unfinished(self.work(handle))
+    }
+
+    fn work(&self, handle: Handle) -> UpstreamWork {
         let (server, tool) = (self.server.name().into(), self.tool.tool().name.clone());
-        RoundOutcome::Unfinished(UpstreamWork { server, tool, handle, keep_structured: false })
+        UpstreamWork { server, tool, handle, keep_structured: false }
     }
 
     /// Ends the round with questions, and a state from which the next goes on at this stage.

@@ -2,20 +2,30 @@
 
 use std::sync::OnceLock;
 
+use futures_util::future::BoxFuture;
+use mcpbelt_core::internal::opaque_debug;
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
+use super::work::UpstreamWork;
+
+type FindWork = dyn Fn() -> BoxFuture<'static, Option<UpstreamWork>> + Send + Sync;
+
 /// Steers a call from outside, through all the [rounds](super::Round::control) that it is given to.
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub struct CallControl {
     callee: OnceLock<Callee>,
     signals: watch::Sender<Signals>,
+    find_earlier_work: Option<Box<FindWork>>,
 }
 
-#[derive(Debug, Default)]
+opaque_debug!(CallControl);
+
+#[derive(Default)]
 struct Signals {
     is_held: bool,
     is_released: bool,
+    work: Option<UpstreamWork>,
 }
 
 /// What a call has turned out to run, and so what the policy judges its result by.
@@ -37,6 +47,24 @@ pub enum Callee {
 }
 
 impl CallControl {
+    /// For a call that may be a retry. Once the guards have let it through to a server that can hold
+    /// work, `find` is asked for that of an earlier try, which is then followed in its place.
+    pub fn recovering(
+        find: impl Fn() -> BoxFuture<'static, Option<UpstreamWork>> + Send + Sync + 'static,
+    ) -> Self {
+        Self { find_earlier_work: Some(Box::new(find)), ..Self::default() }
+    }
+
+    /// What its server knows the call by, once the round follows it there. Never for a script or a view.
+    pub fn work(&self) -> Option<UpstreamWork> {
+        self.signals.borrow().work.clone()
+    }
+
+    /// Completes once there is [`work`](Self::work).
+    pub async fn until_work(&self) {
+        let _ = self.signals.subscribe().wait_for(|signals| signals.work.is_some()).await;
+    }
+
     /// What the call runs, once that is known. A look-up, such as a search, runs nothing.
     pub fn callee(&self) -> Option<&Callee> {
         self.callee.get()
@@ -52,6 +80,14 @@ impl CallControl {
     /// server can go on without it. A script never does.
     pub fn release(&self) {
         self.signals.send_modify(|signals| signals.is_released = true);
+    }
+
+    pub(super) fn set_work(&self, work: UpstreamWork) {
+        self.signals.send_modify(|signals| signals.work = Some(work));
+    }
+
+    pub(super) async fn earlier_work(&self) -> Option<UpstreamWork> {
+        self.find_earlier_work.as_ref()?().await
     }
 
     pub(super) fn set_callee(&self, callee: impl FnOnce() -> Callee) {

@@ -8,15 +8,19 @@ use mcpbelt_core::{
     CallToolParams, CallToolResult, CancelTaskParams, ErrorCode, GetTaskParams, JsonObject, Method,
     Notification, Outcome, RpcError, Task, TaskStatus, from_object, to_object,
 };
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 
 use super::call::{GuardedCall, Stage, Target};
 use super::outcome::{RoundOutcome, rejection};
+use super::unfinished::MIN_WAIT;
 use super::work::Handle;
 use crate::catalog::{Caller, ForwardError, Upstream};
 use crate::follower::{Follower, PollTask, progress_of};
 
-const OUTAGE_PAUSE: Duration = Duration::from_secs(1);
+pub(super) const OUTAGE_PAUSE: Duration = Duration::from_secs(1);
+
+/// How long a server that says "not finished" has to give a result that it holds already.
+const READ_BACK: Duration = Duration::from_secs(5);
 
 impl GuardedCall<'_> {
     /// Gives the task these answers, and waits for its result or its next questions.
@@ -28,6 +32,7 @@ impl GuardedCall<'_> {
     ) -> Result<RoundOutcome, ForwardError> {
         let mut server = self.task_server(target.server.clone());
         let running = CancelOnDrop::new(server.clone(), Handle::Task(follower.id.clone()));
+        self.report_work(target, Handle::Task(follower.id.clone()));
         if !answers.is_empty()
             && let Err(error) = server.retry_until_reachable(follower.answer(answers)).await
         {
@@ -120,6 +125,32 @@ impl TaskServer {
         }
     }
 
+    /// Whether work that has just been cancelled had ended before that. A server that says "not
+    /// finished" has one kind of result for work that has failed and for work that was cancelled.
+    pub(super) async fn had_ended(&self, work: &Handle) -> bool {
+        match work {
+            Handle::Task(id) => {
+                let status = self.status(id).await;
+                matches!(status, Ok(Some(TaskStatus::Completed | TaskStatus::Failed)))
+            }
+            Handle::Unfinished(ticket) => {
+                let caller = self.caller.without_tasks().waiting_at_most(MIN_WAIT);
+                let params = ticket.params(&ticket.wait);
+                let wait =
+                    self.upstream.forward::<CallToolResult>(CallToolParams::NAME, &params, &caller);
+                matches!(timeout(READ_BACK, wait).await, Ok(Ok(Outcome::Complete(it))) if !it.failed())
+            }
+        }
+    }
+
+    /// `None` if the server does not know the task.
+    pub(super) async fn status(&self, id: &str) -> Result<Option<TaskStatus>, ForwardError> {
+        match self.send(GetTaskParams::new(id)).await {
+            Err(ForwardError::Refused(it)) if it.code == ErrorCode::INVALID_PARAMS => Ok(None),
+            task => Ok(Some(task?.status)),
+        }
+    }
+
     async fn send<M: Method>(&self, params: M) -> Result<M::Result, ForwardError> {
         let params = to_object(params).unwrap_or_default();
         match self.upstream.forward(M::NAME, &params, &self.caller).await? {
@@ -134,13 +165,15 @@ impl TaskServer {
         params: M,
     ) -> Result<M::Result, ForwardError> {
         let start = Instant::now();
-        let may_retry = |error: &ForwardError| match error {
-            ForwardError::Refused(error) if !error.is_retryable() => false,
-            _ => start.elapsed() <= self.outage,
-        };
+        let may_retry = |error: &ForwardError| may_pass(error) && start.elapsed() <= self.outage;
         let pauses = ConstantBuilder::new().with_delay(OUTAGE_PAUSE).without_max_times();
         (move || self.send(params.clone())).retry(pauses).when(may_retry).await
     }
+}
+
+/// Whether a request that is safe to repeat may do better later.
+pub(super) fn may_pass(error: &ForwardError) -> bool {
+    !matches!(error, ForwardError::Refused(error) if !error.is_retryable())
 }
 
 impl PollTask for TaskServer {

@@ -76,7 +76,7 @@ pub use round::Round;
 pub use rules::Rules;
 pub use task_tools::TaskToolCall;
 use tokio::sync::Semaphore;
-pub use work::UpstreamWork;
+pub use work::{Cancellation, UpstreamWork};
 
 use crate::catalog::{Caller, Catalog, Health, Source, Status};
 use crate::lock;

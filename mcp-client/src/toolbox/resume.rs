@@ -1,13 +1,13 @@
 //! Coming back to a call that has outlasted its request: to wait for it, or to end it.
 
-use mcpbelt_core::{CallToolResult, ErrorCode, Item, JsonObject, RpcError, Tool};
+use mcpbelt_core::{ErrorCode, Item, JsonObject, RpcError, Tool};
 
 use super::call::{GuardedCall, PausedCall, Stage, Target};
 use super::control::Callee;
 use super::outcome::{RoundOutcome, read_state, rejection};
 use super::round::Round;
 use super::route::Route;
-use super::work::{Handle, UpstreamWork};
+use super::work::{Cancellation, Handle, UpstreamWork};
 use crate::catalog::ForwardError;
 use crate::follower::Follower;
 use crate::unparsed;
@@ -35,7 +35,8 @@ impl Round<'_> {
     }
 
     /// Goes on with a round that ended [unfinished](RoundOutcome::Unfinished), once
-    /// [the policy allows](Self::check_access). `None` if its server does not know the work.
+    /// [the policy allows](Self::check_access). `None` if its server does not know the work. An
+    /// error is never the work's own, and after a [retryable](RpcError::is_retryable) one it may go on.
     ///
     /// After questions, give their `request_state` and the answers. Dropping the future cancels the
     /// work; [release](super::CallControl::release) the round to leave it be.
@@ -68,16 +69,14 @@ impl Round<'_> {
         };
         let mut outcome = match unparsed::accepting(!work.keep_structured, following).await {
             Ok(outcome) => outcome,
-            Err(ForwardError::Refused(error)) => match (error.code, &work.handle) {
-                (ErrorCode::MISSING_CLIENT_CAPABILITY, _) => return Err(*error),
-                (ErrorCode::INVALID_PARAMS, Handle::Task(_)) => return Ok(None),
-                _ => target.complete(CallToolResult::error(rejection(target.tool.name(), &error))),
-            },
-            Err(error) => target.complete(CallToolResult::error(format!(
-                "The wait for `{}` has failed, but the call may still be running. Wait for it \
-                 again later, and do not repeat it. {error}",
-                target.tool.name()
-            ))),
+            Err(ForwardError::Refused(error)) if !error.is_retryable() => {
+                return match (error.code, &work.handle) {
+                    (ErrorCode::MISSING_CLIENT_CAPABILITY, _) => Err(*error),
+                    (ErrorCode::INVALID_PARAMS, Handle::Task(_)) => Ok(None),
+                    _ => Err(RpcError::internal(rejection(target.tool.name(), &error))),
+                };
+            }
+            Err(error) => return Err(RpcError::unavailable(error.to_string())),
         };
         match &mut outcome {
             RoundOutcome::Complete { result, .. } => {
@@ -89,11 +88,37 @@ impl Round<'_> {
         Ok(Some(outcome))
     }
 
-    /// Has its server stop this work, whatever the policy now says. Returns whether the server
-    /// knows the work.
-    pub async fn cancel(&self, work: &UpstreamWork) -> Result<bool, ForwardError> {
-        let Some(server) = self.toolbox.catalog.server(&work.server) else { return Ok(false) };
-        GuardedCall::new(self, Route::General).task_server(server).cancel(&work.handle).await
+    /// Whether its server says that this work still runs. `None` if it cannot be reached, and for
+    /// work behind its "not finished", which can only be [waited for](Self::wait_for).
+    pub async fn is_running(&self, work: &UpstreamWork) -> Option<bool> {
+        let Handle::Task(id) = &work.handle else { return None };
+        let server = self.toolbox.catalog.server(&work.server)?;
+        let status = GuardedCall::new(self, Route::General).task_server(server).status(id).await;
+        Some(status.ok()?.is_some_and(|status| !status.is_terminal()))
+    }
+
+    /// Has its server stop this work, whatever the policy now says.
+    pub async fn cancel(&self, work: &UpstreamWork) -> Result<Cancellation, ForwardError> {
+        let Some(server) = self.toolbox.catalog.server(&work.server) else {
+            return Ok(Cancellation::NotFound);
+        };
+        let server = GuardedCall::new(self, Route::General).task_server(server);
+        let is_known = server.cancel(&work.handle).await?;
+        // Some servers refuse to cancel what has ended, and others acknowledge it.
+        Ok(if server.had_ended(&work.handle).await {
+            Cancellation::TooLate
+        } else if is_known {
+            Cancellation::Cancelled
+        } else {
+            Cancellation::NotFound
+        })
+    }
+
+    /// Whether this `request_state` is that of the toolbox's own question before a call. Such a call
+    /// has been told nothing by its user but whether it may run.
+    pub fn is_for_approval(request_state: &str) -> bool {
+        let held = read_state(Some(request_state.into()));
+        matches!(held, Ok(Some(PausedCall { stage: Stage::Approval, .. })))
     }
 
     /// Ends what waits for the answers to the questions that came with this `request_state`.

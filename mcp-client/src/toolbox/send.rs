@@ -5,16 +5,18 @@ use std::time::Duration;
 
 use mcpbelt_core::{
     CallToolParams, CallToolResult, ErrorCode, JsonObject, Method, Outcome, RpcError,
-    TASKS_EXTENSION,
+    TASKS_EXTENSION, TaskStatus,
 };
 
+use super::LOCAL;
 use super::background::Forwarding;
 use super::call::{GuardedCall, PausedCall, Refusal, Stage, Target};
 use super::outcome::{Questions, RoundOutcome, rejection};
 use super::route::Route;
 use super::work::Handle;
-use crate::catalog::{ForwardError, Upstream};
+use crate::catalog::{Caller, ForwardError, Upstream};
 use crate::follower::Follower;
+use crate::ids::{random_id, stable_digest};
 
 /// A server that can say "not finished" is asked to say it early. Its id lets the work be cancelled
 /// for certain, and be found again by any replica.
@@ -49,8 +51,7 @@ impl GuardedCall<'_> {
             Some((Stage::Background(name), _)) => {
                 self.receive(target, self.toolbox.background.take(&name)?, false).await
             }
-            // A task can be cancelled for certain, and found again by any replica.
-            _ => self.forward(target, params, target.server.has_tasks()).await,
+            _ => self.start(target, params).await,
         };
         match sent {
             Err(ForwardError::Refused(error))
@@ -60,6 +61,41 @@ impl GuardedCall<'_> {
             }
             sent => Ok(sent?),
         }
+    }
+
+    /// Sends a new call, unless it is the retry of one whose work its server still has.
+    async fn start(
+        &self,
+        target: &Target,
+        params: JsonObject,
+    ) -> Result<RoundOutcome, ForwardError> {
+        let server = &target.server;
+        if (server.has_tasks() || server.has_task_tools())
+            && let Some(outcome) = Box::pin(self.follow_earlier_work(target)).await?
+        {
+            return Ok(outcome);
+        }
+        // A task can be cancelled for certain, and found again by any replica.
+        self.forward(target, params, server.has_tasks()).await
+    }
+
+    async fn follow_earlier_work(
+        &self,
+        target: &Target,
+    ) -> Result<Option<RoundOutcome>, ForwardError> {
+        let Some(control) = self.work_control() else { return Ok(None) };
+        let earlier = control.earlier_work().await;
+        let Some(work) = earlier.filter(|work| Some(&work.callee()) == control.callee()) else {
+            return Ok(None);
+        };
+        let followed = match work.handle {
+            Handle::Task(id) => match self.task_server(target.server.clone()).status(&id).await? {
+                None | Some(TaskStatus::Cancelled) => return Ok(None),
+                Some(_) => self.follow(target, Follower::new(id), JsonObject::new()).await,
+            },
+            Handle::Unfinished(ticket) => self.follow_unfinished(target, ticket, None).await,
+        };
+        followed.map(Some)
     }
 
     /// A tool that has to be a task is sent again `as_task`, and followed here for a caller who cannot.
@@ -73,7 +109,7 @@ impl GuardedCall<'_> {
         let start = |as_task: bool| -> Forwarding {
             let mut caller = if as_task { self.caller_with_tasks() } else { self.caller.clone() };
             if target.server.has_task_tools() {
-                caller = caller.waiting_at_most(FIRST_WAIT);
+                caller = told_apart(caller, &target.server).waiting_at_most(FIRST_WAIT);
             }
             let (server, params) = (target.server.clone(), params.clone());
             Box::pin(async move { server.forward(CallToolParams::NAME, &params, &caller).await })
@@ -164,6 +200,18 @@ impl GuardedCall<'_> {
             _ => {}
         }
     }
+}
+
+/// A server that says "not finished" gives unattended work to the same call of the same caller, and to
+/// it all callers here are one. So each gets a key, and an anonymous one a new key each time.
+fn told_apart(mut caller: Caller, server: &Upstream) -> Caller {
+    let key = match caller.id.as_deref() {
+        Some(LOCAL) => return caller,
+        Some(id) => stable_digest(&(server.name(), id, caller.meta.caller_key())),
+        None => random_id(),
+    };
+    caller.meta.set_caller_key(key);
+    caller
 }
 
 fn wants_tasks(error: &RpcError) -> bool {

@@ -6,14 +6,14 @@ use mcpbelt_core::{CallToolParams, CallToolResult, JsonObject, Method, Outcome};
 use tokio::time::{Instant, sleep_until};
 
 use super::call::{GuardedCall, Stage, Target};
-use super::follow::CancelOnDrop;
+use super::follow::{CancelOnDrop, OUTAGE_PAUSE, may_pass};
 use super::outcome::{Questions, RoundOutcome};
 use super::work::{Handle, Ticket};
 use crate::catalog::ForwardError;
 use crate::drop_as_timeout;
 
 /// A server that does not wait at all is asked no more often than this.
-const MIN_WAIT: Duration = Duration::from_millis(250);
+pub(super) const MIN_WAIT: Duration = Duration::from_millis(250);
 
 impl GuardedCall<'_> {
     /// Waits for the result or the next questions. `answered` is the `requestState` of the last
@@ -27,7 +27,9 @@ impl GuardedCall<'_> {
         let server = &target.server;
         let mut running =
             CancelOnDrop::new(self.task_server(server.clone()), Handle::Unfinished(ticket.clone()));
-        let mut due = None;
+        self.report_work(target, Handle::Unfinished(ticket.clone()));
+        let outage = self.toolbox.catalog.client().limits.outage;
+        let (mut due, mut failing_since) = (None, None);
         loop {
             if answered.is_none() {
                 tokio::select! {
@@ -65,7 +67,8 @@ impl GuardedCall<'_> {
                         running.disarm();
                         return Ok(target.complete(result));
                     };
-                    ticket = again.into();
+                    (ticket, failing_since) = (again.into(), None);
+                    self.report_work(target, Handle::Unfinished(ticket.clone()));
                     running.replace(Handle::Unfinished(ticket.clone()));
                 }
                 Ok(Outcome::InputRequired(asked)) => {
@@ -75,7 +78,14 @@ impl GuardedCall<'_> {
                     return Ok(target.pause(stage, asked.input_requests.unwrap_or_default()));
                 }
                 Ok(_) => return Err(self.give_up(running, ForwardError::of_unknown_kind())),
-                Err(error) => return Err(self.give_up(running, error)),
+                Err(error) => {
+                    let since = failing_since.get_or_insert_with(Instant::now);
+                    if !may_pass(&error) || since.elapsed() > outage {
+                        return Err(self.give_up(running, error));
+                    }
+                    // Answers are not sent again. A question whose answer was lost is asked again.
+                    due = Some(Instant::now() + OUTAGE_PAUSE);
+                }
             }
         }
     }

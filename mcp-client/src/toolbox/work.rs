@@ -31,6 +31,17 @@ impl Serialize for UpstreamWork {
     }
 }
 
+/// What has come of [cancelling](super::Round::cancel) work.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Cancellation {
+    /// It is stopped.
+    Cancelled,
+    /// It had ended, and its result can still be had.
+    TooLate,
+    /// Its server does not know it.
+    NotFound,
+}
+
 /// What its server knows the work by.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) enum Handle {

@@ -4,12 +4,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use mcpbelt_client::protocol::CallToolParams;
-use mcpbelt_client::toolbox::{CallControl, Callee};
+use mcpbelt_client::protocol::{CallToolParams, Outcome};
+use mcpbelt_client::toolbox::{CallControl, Callee, UpstreamWork};
 use mcpbelt_server::Departure;
 use tokio::time::timeout;
 
-use super::parked::{Follower, Phase};
+use super::followed::Followed;
+use super::parked::{CallId, Follower, Phase};
 use super::slow::SlowCall;
 use super::{Waiter, drive};
 use crate::request::RawResult;
@@ -28,13 +29,25 @@ struct Attended<'w> {
     slow: Option<SlowCall<'w>>,
 }
 
+enum Waited {
+    Ended(RoundEnd),
+    /// Its host has left, and the server keeps the request running for copies of it.
+    Parked(CallId),
+}
+
 impl Waiter {
     pub(super) async fn attend(&self, params: CallToolParams) -> RawResult {
-        let control = Arc::<CallControl>::default();
-        let round = Some(self.request.start_round(params.clone(), &control));
-        let mut call =
-            Attended { waiter: self, params: Arc::new(params), control, round, slow: None };
-        let mut end = self.within_wait(call.run()).await;
+        let params = Arc::new(params);
+        let (round, control) = self.start_recoverable(&params);
+        let mut call = Attended { waiter: self, params, control, round: Some(round), slow: None };
+        let mut end = match self.within_wait(call.run()).await {
+            Some(Waited::Ended(end)) => Some(end),
+            Some(Waited::Parked(id)) => {
+                drop(call);
+                return Box::pin(self.follow_for_copies(&Followed::Parked(id))).await;
+            }
+            None => None,
+        };
         if end.is_none() && !call.is_for_view() {
             call.control.release();
             // Work that its server can hold is let go at once.
@@ -48,14 +61,15 @@ impl Waiter {
             },
         };
         match end {
+            RoundEnd::Reply(Ok(Outcome::InputRequired(asked)))
+                if let Some(work) = call.control.work() =>
+            {
+                call.register_work(&work);
+                self.ask_for_work(*asked, work, None)
+            }
             RoundEnd::Reply(reply) => reply,
             RoundEnd::Upstream(work) => {
-                // Only so that the same call finds it, instead of starting it again.
-                let phase = Phase::Upstream(work.clone());
-                if let Some(follower) = call.register() {
-                    follower.call.enter(phase);
-                    drive::spawn(self, &follower.call, None);
-                }
+                call.register_work(&work);
                 Box::pin(self.leave_upstream(work)).await
             }
         }
@@ -63,7 +77,20 @@ impl Waiter {
 }
 
 impl Attended<'_> {
-    async fn run(&mut self) -> RoundEnd {
+    async fn run(&mut self) -> Waited {
+        let (waiter, control) = (self.waiter, self.control.clone());
+        tokio::select! {
+            biased;
+            end = waiter.releasing_at_stop(&control, self.end_noting_slow()) => return Waited::Ended(end),
+            () = waiter.request.cx.unattended() => {}
+        }
+        match self.park_for_retry() {
+            Some(follower) => Waited::Parked(follower.call.id.clone()),
+            None => Waited::Ended(self.end().await),
+        }
+    }
+
+    async fn end_noting_slow(&mut self) -> RoundEnd {
         if let Ok(end) = timeout(SLOW_AFTER, self.end()).await {
             return end;
         }
@@ -91,8 +118,27 @@ impl Attended<'_> {
         parked.add(request, self.params.clone(), self.control.clone())
     }
 
+    /// Only so that the same call finds the work, instead of starting it again.
+    fn register_work(&self, work: &UpstreamWork) {
+        if let Some(follower) = self.register() {
+            follower.call.enter(Phase::Upstream(work.clone()));
+            drive::spawn(self.waiter, &follower.call, None);
+        }
+    }
+
     fn park(&mut self) -> Option<Follower> {
         let follower = self.register()?;
+        drive::spawn(self.waiter, &follower.call, self.round.take());
+        Some(follower)
+    }
+
+    /// For a call whose host has left. One that cannot be parked is not held either.
+    fn park_for_retry(&mut self) -> Option<Follower> {
+        if self.waiter.request.cx.departure() == Departure::Cancelled {
+            return None;
+        }
+        let follower = self.register()?;
+        self.control.hold(true);
         drive::spawn(self.waiter, &follower.call, self.round.take());
         Some(follower)
     }
@@ -100,12 +146,8 @@ impl Attended<'_> {
 
 impl Drop for Attended<'_> {
     fn drop(&mut self) {
-        let may_be_retried = || {
-            self.waiter.request.cx.departure() != Departure::Cancelled && !std::thread::panicking()
-        };
-        if self.round.is_some() && may_be_retried() {
-            self.control.hold(true);
-            self.park();
+        if self.round.is_some() && !std::thread::panicking() {
+            self.park_for_retry();
         }
     }
 }

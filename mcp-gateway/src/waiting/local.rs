@@ -1,11 +1,10 @@
 //! Following a call that is parked in this process.
 
-use mcpbelt_client::protocol::RpcError;
+use mcpbelt_client::protocol::{JsonObject, RpcError};
 
 use super::Waiter;
 use super::mirror::Mirrored;
 use super::parked::{Follower, Mirror, ParkedCall, Phase};
-use super::results::ask;
 use crate::request::RawResult;
 
 impl Waiter {
@@ -16,13 +15,14 @@ impl Waiter {
         }
         call.control.hold(false);
         call.progress.redirect(self.request.cx.notifier());
-        self.within_wait(call.until(|state| !matches!(*state.phase, Phase::Running))).await;
+        let stopped_running = call.until(|state| !matches!(*state.phase, Phase::Running));
+        self.within_wait(self.releasing_at_stop(&call.control, stopped_running)).await;
         let (phase, turn) = call.phase();
         match &*phase {
             Phase::Running => self.hand_out(&follower).await,
             Phase::Asking(questions) => {
                 share(call).await;
-                ask(&call.id, turn, questions.clone())
+                self.ask(&call.id, turn, questions.clone())
             }
             Phase::Ended(reply) => {
                 call.mark_delivered();
@@ -49,23 +49,25 @@ impl Waiter {
         }
     }
 
-    /// Whether no other replica has given a host the result of a call that looks unattended here.
-    pub(super) async fn is_still_unattended(&self, follower: &Follower) -> Result<bool, RpcError> {
-        let (call, request) = (&*follower.call, &*self.request);
-        let (phase, is_handed_out) = (call.phase().0, call.state.borrow().is_handed_out);
-        if !is_handed_out || phase.is_live() || request.config.audience.is_one_host() {
-            return Ok(true);
+    /// Returns what the host gets instead, if its answers are refused.
+    pub(super) async fn answer_local(
+        &self,
+        call: &ParkedCall,
+        turn: u32,
+        answers: JsonObject,
+    ) -> Result<Option<RawResult>, RpcError> {
+        if let Some(refusal) = self.refusal(call.control.callee()).await {
+            return Ok(Some(refusal));
         }
-        let mirrored = match &*phase {
-            Phase::Upstream(work) => Mirrored::of_work(request, work),
-            _ => Mirrored::new(request, &call.id),
+        // Another replica may have taken an answer that this process has not read yet.
+        let first = match Mirrored::new(&self.request, &call.id).answer(turn, &answers).await {
+            Ok(earlier) => earlier.unwrap_or(answers),
+            Err(error) if self.request.cx.has_shared_store() => return Err(error),
+            // There is no store, so the call is this process's alone.
+            Err(_) => answers,
         };
-        // Without a store that they share there is no telling, and a new call must not be swallowed.
-        let is_delivered = !request.cx.has_shared_store() || mirrored.is_delivered().await?;
-        if is_delivered {
-            call.state.send_modify(|state| state.is_superseded = true);
-        }
-        Ok(!is_delivered)
+        call.answer(turn, first);
+        Ok(None)
     }
 }
 

@@ -91,10 +91,17 @@ impl<'r> Mirrored<'r> {
         self.read(&format!("answers {turn}")).await
     }
 
-    /// The first answers stay.
-    pub(super) async fn answer(&self, turn: u32, answers: JsonObject) -> Result<(), RpcError> {
+    /// The first answers stay. Returns them, if these are not the first.
+    pub(super) async fn answer(
+        &self,
+        turn: u32,
+        answers: &JsonObject,
+    ) -> Result<Option<JsonObject>, RpcError> {
         let (name, text) = (self.name(&format!("answers {turn}")), json!(answers).to_string());
-        self.request.cx.remember_if_absent(&name, &text, self.ttl()).await.map(drop)
+        if self.request.cx.remember_if_absent(&name, &text, self.ttl()).await? {
+            return Ok(None);
+        }
+        self.answers(turn).await
     }
 
     pub(super) async fn cancel(&self) -> Result<(), RpcError> {

@@ -4,26 +4,34 @@
 //! that is needed to find it (`upstream.rs`). Any other is parked in this process (`parked.rs`,
 //! `registry.rs`), where a Tokio task runs it (`drive.rs`) and later requests follow it
 //! (`local.rs`). Other replicas follow it (`remote.rs`) by a copy in the store (`mirror.rs`).
+//!
+//! A retry finds its first try in this process (`pickup.rs`) or, after a crash, in the store
+//! (`recovery.rs`). `followed.rs` has what a request does for a call when its host has left.
 
 mod attend;
 mod drive;
+mod followed;
 mod local;
 mod mirror;
 mod parked;
+mod pickup;
 mod question;
+mod recovery;
 mod registry;
 mod remote;
 mod results;
 mod slow;
 mod upstream;
 
+use std::future::pending;
 use std::sync::Arc;
 use std::time::Duration;
 
 use mcpbelt_client::protocol::{CallToolParams, CallToolResult, JsonObject, RpcError};
-use mcpbelt_client::toolbox::{Callee, Round, TaskToolCall};
+use mcpbelt_client::toolbox::{CallControl, Callee, Round, TaskToolCall};
 use tokio::time::{Instant, sleep, timeout_at};
 
+use self::followed::Followed;
 use self::parked::CallId;
 use self::question::OpenQuestion;
 pub(crate) use self::registry::ParkedCalls;
@@ -38,6 +46,7 @@ const RETRY_RACE: Duration = Duration::from_millis(250);
 const RETRY_RACE_POLL: Duration = Duration::from_millis(10);
 
 /// One `tools/call` request.
+#[derive(Clone)]
 pub(crate) struct Waiter {
     request: Arc<Request>,
     parked: Arc<ParkedCalls>,
@@ -76,8 +85,8 @@ impl Waiter {
             let may_be_retry =
                 waited < RETRY_RACE && self.parked.may_be_retry(&self.request, &call);
             if let Some(follower) = self.parked.pick_up(&self.request, &call) {
-                if Box::pin(self.is_still_unattended(&follower)).await? {
-                    return Box::pin(self.follow_local(follower)).await;
+                if let Some(reply) = Box::pin(self.pick_up(follower)).await {
+                    return reply;
                 }
             } else if may_be_retry {
                 sleep(RETRY_RACE_POLL).await;
@@ -109,46 +118,44 @@ impl Waiter {
     }
 
     async fn wait(&self, id: &str) -> RawResult {
-        let Some(parked) = CallId::read(id) else {
-            return match self.unseal_work(id).await? {
-                Some(work) => self.follow_upstream(work, Some(id.into()), None).await,
-                None => self.not_found(id),
-            };
-        };
-        match self.parked.follow(&self.request, &parked) {
-            Some(follower) => self.follow_local(follower).await,
-            None => self.follow_remote(&parked).await,
+        match self.named_by(id).await? {
+            Some(followed) => self.follow(&followed).await,
+            None => self.not_found(id),
         }
     }
 
-    async fn answer(&self, question: OpenQuestion, answers: JsonObject) -> RawResult {
-        let (id, turn) = match question {
-            OpenQuestion::Parked { id, turn } => (id, turn),
-            OpenQuestion::Upstream { work, id, state } => {
-                return self.follow_upstream(work, id, Some((state, answers))).await;
-            }
-        };
-        let Some(follower) = self.parked.follow(&self.request, &id) else {
-            return self.answer_remote(&id, turn, answers).await;
-        };
-        if let Some(refusal) = self.refusal(follower.call.control.callee()).await {
-            return refusal;
+    async fn named_by(&self, id: &str) -> Result<Option<Followed>, RpcError> {
+        if let Some(parked) = CallId::read(id) {
+            return Ok(Some(Followed::Parked(parked)));
         }
-        follower.call.answer(turn, answers);
-        self.follow_local(follower).await
+        Ok(self.unseal_work(id).await?.map(|work| Followed::Upstream { work, id: Some(id.into()) }))
+    }
+
+    async fn answer(&self, question: OpenQuestion, answers: JsonObject) -> RawResult {
+        match question {
+            OpenQuestion::Parked { id, turn } => {
+                let refusal = match self.parked.follow(&self.request, &id) {
+                    Some(follower) => self.answer_local(&follower.call, turn, answers).await?,
+                    None => self.answer_remote(&id, turn, answers).await?,
+                };
+                let followed = Followed::Parked(id);
+                match refusal {
+                    Some(refusal) => refusal,
+                    None => self.while_attended(self.follow(&followed), &followed).await,
+                }
+            }
+            OpenQuestion::Upstream { work, id, state } => {
+                let first = self.follow_upstream(work.clone(), id.clone(), Some((state, answers)));
+                self.while_attended(first, &Followed::Upstream { work, id }).await
+            }
+        }
     }
 
     /// Whoever has begun a call may always stop it, so the policy is not asked.
     async fn cancel(&self, id: &str) -> RawResult {
-        let Some(parked) = CallId::read(id) else {
-            return match self.unseal_work(id).await? {
-                Some(work) => self.cancel_upstream(&work, id).await,
-                None => self.not_found(id),
-            };
-        };
-        match self.parked.follow(&self.request, &parked) {
-            Some(follower) => self.cancel_local(follower).await,
-            None => self.cancel_remote(&parked).await,
+        match self.named_by(id).await? {
+            Some(followed) => self.cancel_followed(&followed).await,
+            None => self.not_found(id),
         }
     }
 
@@ -164,6 +171,42 @@ impl Waiter {
             return Err(error);
         }
         self.reply(CallToolResult::error(error.message))
+    }
+
+    /// Completes when the gateway is stopping, and a host that can wait again should get its id.
+    async fn stopping(&self) {
+        match self.deadline {
+            Some(_) => self.request.cx.stopping().await,
+            None => pending().await,
+        }
+    }
+
+    /// If the gateway stops, a call that its server can hold is let go, and so gets its id. Any other
+    /// may yet end before the process does.
+    async fn releasing_at_stop<T>(
+        &self,
+        control: &CallControl,
+        work: impl Future<Output = T>,
+    ) -> T {
+        let release = async {
+            self.stopping().await;
+            control.release();
+            pending().await
+        };
+        tokio::select! {
+            biased;
+            output = work => output,
+            never = release => never,
+        }
+    }
+
+    /// For work that outlives this process. `None` if the wait runs out or the gateway stops first.
+    async fn within_wait_or_stop<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        tokio::select! {
+            biased;
+            output = self.within_wait(work) => output,
+            () = self.stopping() => None,
+        }
     }
 
     /// `None` if the wait runs out first.

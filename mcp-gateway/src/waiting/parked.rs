@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use data_encoding::HEXLOWER;
 use mcpbelt_client::protocol::{CallToolParams, InputRequest, JsonObject};
-use mcpbelt_client::toolbox::{CallControl, UpstreamWork};
+use mcpbelt_client::toolbox::{CallControl, Round, UpstreamWork};
 use mcpbelt_server::{Context, Departure};
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 use tokio::time::Instant;
 
+use crate::limits::Limits;
 use crate::progress::Relay;
 use crate::request::{RawResult, Request};
 
@@ -85,6 +86,11 @@ pub(super) struct State {
 }
 
 impl State {
+    /// Whether it has changed, or been left, so lately that a retry is still expected.
+    pub(super) fn is_recent(&self, limits: &Limits) -> bool {
+        self.left_at.max(self.changed_at).elapsed() < limits.parked_grace
+    }
+
     fn enter(&mut self, phase: Phase) {
         (self.phase, self.turn, self.changed_at) = (phase.into(), self.turn + 1, Instant::now());
     }
@@ -93,6 +99,8 @@ impl State {
 pub(super) struct ParkedCall {
     pub(super) id: CallId,
     pub(super) owner: Option<String>,
+    /// Whose it is among the callers of a gateway in front of this one.
+    caller_key: Option<String>,
     /// As they were in the round that was parked.
     pub(super) params: Arc<CallToolParams>,
     pub(super) control: Arc<CallControl>,
@@ -120,7 +128,8 @@ impl ParkedCall {
             mirror: Mirror::Unwanted,
         });
         let (owner, progress) = (request.owner(), request.progress.clone());
-        Self { id: CallId::random(), owner, params, control, progress, state }
+        let caller_key = request.cx.meta().caller_key().map(Into::into);
+        Self { id: CallId::random(), owner, caller_key, params, control, progress, state }
     }
 
     pub(super) fn phase(&self) -> (Arc<Phase>, u32) {
@@ -139,18 +148,23 @@ impl ParkedCall {
         let is_same_round = retry.request_state.is_none()
             || (&first.request_state, &first.input_responses)
                 == (&retry.request_state, &retry.input_responses);
-        let is_recent = || {
-            let idle = state.left_at.max(state.changed_at).elapsed();
-            state.followers > 0 || idle < request.config.limits.parked_grace
+        // Anonymous callers cannot be told apart. The one with the id will come for it, and what one
+        // of them has told a call must not reach the next.
+        let may_be_anyones = || {
+            let holds_no_answers =
+                first.request_state.as_deref().is_none_or(Round::is_for_approval);
+            !state.is_handed_out && (holds_no_answers || retry.request_state.is_some())
         };
+        // Only its server knows whether its work still runs.
+        let may_be_running = state.phase.is_live() || matches!(*state.phase, Phase::Upstream(_));
         !state.is_delivered
             && !state.is_superseded
             && !matches!(*state.phase, Phase::Cancelled)
-            // Anonymous callers cannot be told apart, and the one with the id will come for it.
-            && (!state.is_handed_out || request.is_identified())
             && is_same_round
             && (&first.name, &first.arguments) == (&retry.name, &retry.arguments)
-            && (state.phase.is_live() || is_recent())
+            && self.caller_key.as_deref() == request.cx.meta().caller_key()
+            && (request.is_identified() || may_be_anyones())
+            && (may_be_running || state.followers > 0 || state.is_recent(&request.config.limits))
     }
 
     pub(super) async fn until(&self, holds: impl FnMut(&State) -> bool) {

@@ -7,6 +7,7 @@ use mcpbelt_client::toolbox::{CallControl, UpstreamWork};
 use serde::Serialize;
 
 use super::parked::{CallId, Follower, Mirror, ParkedCall, Phase};
+use super::recovery::GatewayId;
 use super::slow::SlowCalls;
 use crate::config::Config;
 use crate::lock;
@@ -17,6 +18,7 @@ pub(crate) struct ParkedCalls {
     /// The oldest first.
     entries: Mutex<Vec<Entry>>,
     pub(super) slow: SlowCalls,
+    pub(super) gateway: GatewayId,
 }
 
 struct Entry {
@@ -82,6 +84,12 @@ impl ParkedCalls {
 
     pub(super) fn follow(&self, request: &Request, id: &CallId) -> Option<Follower> {
         self.find(request, |call| call.id == *id)
+    }
+
+    /// The call, without following it.
+    pub(super) fn get(&self, request: &Request, id: &CallId) -> Option<Arc<ParkedCall>> {
+        let (all, owner) = (lock(&self.entries), request.owner());
+        all.iter().map(|it| &it.call).find(|call| call.owner == owner && call.id == *id).cloned()
     }
 
     pub(super) fn follow_work(&self, request: &Request, work: &UpstreamWork) -> Option<Follower> {

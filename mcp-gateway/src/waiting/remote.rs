@@ -5,21 +5,22 @@ use std::time::Duration;
 
 use mcpbelt_client::protocol::{JsonObject, Notification, RpcError};
 use mcpbelt_server::Departure;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::Waiter;
 use super::mirror::{Mirrored, Record};
 use super::parked::{CallId, Phase};
-use super::results::ask;
 use crate::request::{RawResult, Request};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
+
+const OUTAGE_PAUSE: Duration = Duration::from_secs(2);
 
 /// How a call stands, as far as the store tells.
 enum Standing {
     Known(Box<Record>),
     /// It needs its process, which has fallen silent.
-    Lost,
+    Silent,
     Unknown,
 }
 
@@ -31,15 +32,18 @@ impl Waiter {
             return refusal;
         }
         let _following = CancelWithRequest(self.request.clone(), id.clone());
-        let record = match self.within_wait(self.next_turn(&mirrored)).await {
-            Some(Standing::Known(record)) => *record,
-            Some(Standing::Lost) => return self.lost(),
-            Some(Standing::Unknown) => return self.unknown(id),
-            None => return self.not_finished(id.as_str(), self.request.progress.latest()),
+        let record = loop {
+            match self.within_wait_or_stop(self.next_turn(&mirrored)).await {
+                Some(Standing::Known(record)) => break *record,
+                Some(Standing::Silent) if self.stays_silent(&mirrored).await => return self.lost(),
+                Some(Standing::Silent) => {}
+                Some(Standing::Unknown) => return self.unknown(id),
+                None => return self.not_finished(id.as_str(), self.request.progress.latest()),
+            }
         };
         match record.phase {
             Phase::Running => self.not_finished(id.as_str(), self.request.progress.latest()),
-            Phase::Asking(questions) => ask(id, record.turn, questions),
+            Phase::Asking(questions) => self.ask(id, record.turn, questions),
             Phase::Ended(reply) => {
                 mirrored.mark_delivered().await;
                 reply
@@ -49,19 +53,20 @@ impl Waiter {
         }
     }
 
+    /// Returns what the host gets instead, if its answers are refused.
     pub(super) async fn answer_remote(
         &self,
         id: &CallId,
         turn: u32,
         answers: JsonObject,
-    ) -> RawResult {
+    ) -> Result<Option<RawResult>, RpcError> {
         let mirrored = Mirrored::new(&self.request, id);
-        let Some(record) = mirrored.record().await? else { return self.unknown(id) };
+        let Some(record) = mirrored.record().await? else { return Ok(Some(self.unknown(id))) };
         if let Some(refusal) = self.refusal(record.callee.as_ref()).await {
-            return refusal;
+            return Ok(Some(refusal));
         }
-        mirrored.answer(turn, answers).await?;
-        self.follow_remote(id).await
+        mirrored.answer(turn, &answers).await?;
+        Ok(None)
     }
 
     pub(super) async fn cancel_remote(&self, id: &CallId) -> RawResult {
@@ -71,6 +76,7 @@ impl Waiter {
             loop {
                 match self.standing(&mirrored).await? {
                     Standing::Known(record) if record.phase.is_live() => {}
+                    Standing::Silent if !self.stays_silent(&mirrored).await => {}
                     standing => return Ok::<_, RpcError>(standing),
                 }
                 if !std::mem::replace(&mut is_told, true) {
@@ -90,7 +96,7 @@ impl Waiter {
                 Phase::Ended(_) => self.too_late_to_cancel(),
                 _ => self.cancelled(),
             },
-            Standing::Lost => self.lost(),
+            Standing::Silent => self.lost(),
             Standing::Unknown => self.unknown(id),
         }
     }
@@ -101,10 +107,22 @@ impl Waiter {
             match self.news(mirrored).await {
                 Ok(Some(standing)) => return standing,
                 Ok(None) => sleep(POLL_INTERVAL).await,
-                // The call's process needs a while to renew its heartbeat afterwards.
-                Err(_) => sleep(self.request.config.limits.parked_lease / 2).await,
+                Err(_) => sleep(OUTAGE_PAUSE).await,
             }
         }
+    }
+
+    /// Whether the call is lost. A heartbeat also runs out while the store is down, and its process
+    /// needs a while to renew it afterwards. This may outlast the wait, or a short one could never tell.
+    async fn stays_silent(&self, mirrored: &Mirrored<'_>) -> bool {
+        let since = Instant::now();
+        while since.elapsed() < self.request.config.limits.parked_lease / 2 {
+            sleep(POLL_INTERVAL).await;
+            if !matches!(self.standing(mirrored).await, Ok(Standing::Silent)) {
+                return false;
+            }
+        }
+        true
     }
 
     async fn news(&self, mirrored: &Mirrored<'_>) -> Result<Option<Standing>, RpcError> {
@@ -124,7 +142,7 @@ impl Waiter {
         let heartbeat = mirrored.heartbeat().await?;
         let Some(record) = mirrored.record().await? else { return Ok(Standing::Unknown) };
         if record.phase.is_live() {
-            let Some(heartbeat) = heartbeat else { return Ok(Standing::Lost) };
+            let Some(heartbeat) = heartbeat else { return Ok(Standing::Silent) };
             if let Some(progress) = heartbeat.progress {
                 self.request.progress.notify(Notification::Progress(progress));
             }

@@ -8,6 +8,7 @@ use mcpbelt_client::protocol::{
 use serde_json::json;
 
 use super::Waiter;
+use super::followed::Followed;
 use super::parked::CallId;
 use super::question::OpenQuestion;
 use crate::request::RawResult;
@@ -20,6 +21,13 @@ impl Waiter {
     pub(super) fn not_finished(&self, id: &str, progress: Option<Progress>) -> RawResult {
         let tools = self.request.toolbox.task_tools(&self.request.caller);
         self.reply(tools.unfinished(id, progress.map(describe).as_deref()))
+    }
+
+    /// "Not finished", for work whose server could not be asked.
+    pub(super) fn not_reached(&self, id: &str, cause: &str) -> RawResult {
+        let tools = self.request.toolbox.task_tools(&self.request.caller);
+        let cause = json!(excerpt(cause, 500));
+        self.reply(tools.unfinished(id, Some(&format!("Its server cannot be asked now: {cause}."))))
     }
 
     pub(super) fn not_found(&self, id: &str) -> RawResult {
@@ -64,11 +72,17 @@ impl Waiter {
         let text = format!("The call had already ended. `{wait}` gives its result.");
         self.reply(CallToolResult::new([text.into()]))
     }
-}
 
-pub(super) fn ask(id: &CallId, turn: u32, questions: BTreeMap<String, InputRequest>) -> RawResult {
-    let state = OpenQuestion::Parked { id: id.clone(), turn }.write();
-    Ok(InputRequired::new().input_requests(questions).request_state(state).into())
+    pub(super) fn ask(
+        &self,
+        id: &CallId,
+        turn: u32,
+        questions: BTreeMap<String, InputRequest>,
+    ) -> RawResult {
+        self.cancel_with_asked_request(Followed::Parked(id.clone()));
+        let state = OpenQuestion::Parked { id: id.clone(), turn }.write();
+        Ok(InputRequired::new().input_requests(questions).request_state(state).into())
+    }
 }
 
 /// As JSON, no text of a server's can pass for a sentence of ours.

@@ -9,9 +9,9 @@ use mcpbelt_client::protocol::{
     self, CallToolParams, CallToolResult, ClientCapabilities, ElicitResult, ElicitationCapability,
     FormElicitation, FormSchema, InputRequired, Outcome, to_object,
 };
-use mcpbelt_client::{Client, Era, Error, InMemory};
+use mcpbelt_client::{Client, Era, Error, InMemory, Transport};
 use mcpbelt_gateway::Gateway;
-use mcpbelt_server::store::MemoryStore;
+use mcpbelt_server::store::{Filter, MemoryStore, TaskStore};
 use mcpbelt_server::{Context, Principal, Server, Tool, ToolError};
 use serde_json::{Value, json};
 use tokio::time::sleep;
@@ -102,6 +102,25 @@ fn job(name: &'static str, log: &Log) -> Tool {
     Tool::new(name, "Work as a task", run).additive()
 }
 
+/// A task that asks at once.
+fn errand(log: &Log) -> Tool {
+    let log = log.clone();
+    let run = move |cx: Context| {
+        let log = log.clone();
+        async move {
+            cx.continue_as_task().await?;
+            let begin = async || {
+                log.push("errand");
+                Ok::<_, ToolError>(())
+            };
+            cx.step("begin", begin).await?;
+            cx.confirm("go", "Go on?").await?;
+            Ok::<_, ToolError>("Done.")
+        }
+    };
+    Tool::new("errand", "Ask as a task", run).additive().may_become_task()
+}
+
 /// One server, and the store that the gateways in front of it share.
 pub struct Site {
     pub log: Log,
@@ -120,6 +139,7 @@ impl Site {
             .tool(plain("slow", &log).additive())
             .tool(plain("wipe", &log).destructive())
             .tool(job("job", &log).may_become_task())
+            .tool(errand(&log))
             .tool(job("batch", &log).requires_task());
         Self { log, server, server_store, store: Arc::new(MemoryStore::new()), era }
     }
@@ -141,19 +161,26 @@ impl Site {
         self.gateway_for(self.source()).server(|server| Ok(server.store(self.store.clone())))
     }
 
+    /// The statuses of the server's tasks.
+    pub async fn tasks(&self) -> Vec<String> {
+        let all = Filter { deployment: None, status: None, limit: 10 };
+        let tasks = self.server_store.list_tasks(&all).await.unwrap();
+        tasks.iter().map(|it| it.status.to_string()).collect()
+    }
+
     /// Ada, at a new replica.
     pub async fn host(&self) -> Host {
         Host::of(self.gateway()).await
     }
 }
 
-fn key(caller: &str) -> String {
+pub fn key(caller: &str) -> String {
     format!("the-api-key-of-{caller}-which-is-long-enough")
 }
 
 pub struct Host {
     pub client: Client,
-    gateway: Server,
+    pub gateway: Server,
 }
 
 impl Host {
@@ -161,9 +188,19 @@ impl Host {
         Self::connect(gateway.into_server().unwrap(), "ada", Era::Modern).await
     }
 
+    /// One of the callers of a gateway that takes anyone.
+    pub async fn anonymous(gateway: Gateway) -> Self {
+        let gateway = gateway.allow_unauthenticated(true).into_server().unwrap();
+        Self::over(InMemory::new(gateway.clone().into_service()).into(), gateway, Era::Modern).await
+    }
+
     async fn connect(gateway: Server, caller: &str, era: Era) -> Self {
         let transport = InMemory::new(gateway.clone().into_service());
         let transport = transport.header("authorization", format!("Bearer {}", key(caller)));
+        Self::over(transport.into(), gateway, era).await
+    }
+
+    async fn over(transport: Transport, gateway: Server, era: Era) -> Self {
         let can = ClientCapabilities::new().elicitation(ElicitationCapability::new());
         let client = Client::builder().era(era).capabilities(|it| *it = can);
         Self { client: client.connect(transport).await.unwrap(), gateway }

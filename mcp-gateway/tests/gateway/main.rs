@@ -3,7 +3,10 @@
 mod answers;
 mod fixture;
 mod limits;
+mod outages;
 mod parked;
+mod plug;
+mod retries;
 mod upstream;
 
 use std::sync::Arc;

@@ -7,10 +7,10 @@ use mcpbelt_client::protocol::{self, ElicitResult, Outcome, Policy};
 use mcpbelt_client::toolbox::Toolbox;
 use mcpbelt_client::{Client, Era, InMemory};
 use mcpbelt_gateway::Gateway;
-use mcpbelt_server::store::{Filter, MemoryStore, TaskStore};
+use mcpbelt_server::store::MemoryStore;
 use mcpbelt_server::{Content, Context, Resource, Server, Tool, ToolError};
 use serde_json::json;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 use crate::fixture::*;
 
@@ -101,9 +101,42 @@ async fn a_task_that_nobody_comes_back_for_is_cancelled() {
     let host = site.host().await;
     host.give_up(&work("job", json!({})), secs(10)).await;
     sleep(secs(70)).await;
-    let all = Filter { deployment: None, status: None, limit: 10 };
-    let tasks = site.server_store.list_tasks(&all).await.unwrap();
-    assert_eq!(Vec::from_iter(tasks.iter().map(|it| it.status.to_string())), ["cancelled"]);
+    assert_eq!(site.tasks().await, ["cancelled"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn cancel_task_says_so_if_the_work_had_ended() {
+    for (upstream, name) in WORK {
+        let site = Site::new(upstream);
+        let host = site.host().await;
+        let id = host.begin(&work(name, json!({}))).await;
+        host.begin(&wait(&id)).await;
+        host.begin(&host.asked(&wait(&id), ElicitResult::accept()).await).await;
+        sleep(secs(70)).await;
+        assert!(host.result(&cancel(&id)).await.text().contains("had already ended"));
+        assert!(host.result(&wait(&id)).await.text().starts_with("Done."));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_gateway_that_is_stopping_hands_its_id_out() {
+    for (upstream, name) in WORK {
+        let site = Site::new(upstream);
+        let begin_and_stop = async |call| {
+            let (host, began) = (site.host().await, Instant::now());
+            let stop = async {
+                sleep(secs(10)).await;
+                host.gateway.shutdown();
+            };
+            let (id, ()) = tokio::join!(host.begin(&call), stop);
+            assert!(began.elapsed() < secs(15));
+            id
+        };
+        let id = begin_and_stop(work(name, json!({}))).await;
+        assert_eq!(begin_and_stop(wait(&id)).await, id);
+        assert!(finish(&[&site.host().await], wait(&id)).await.0.text().starts_with("Done."));
+        assert_eq!(site.log.all(), [name, "finished"]);
+    }
 }
 
 #[tokio::test(start_paused = true)]

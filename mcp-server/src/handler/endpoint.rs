@@ -236,6 +236,10 @@ impl<R: Serialize + DeserializeOwned + Send + 'static> Endpoint<R> {
         });
         let has_no_answer = opened.is_some() && own_state.is_none() && !has_answer;
         let conclusion = Conclusion { name: name.into(), binding, opened, has_no_answer, task };
+        if request.is_legacy() {
+            // The question of the round before has its answer.
+            request.departure().unwatch();
+        }
         let cx = Context::new(env.clone(), request, journal, task_mode);
         let input = RoundInput { responses: input.responses, state: own_state };
         let handler = if needs_approval {

@@ -77,9 +77,11 @@ pub(super) fn run_once<R: Serialize + Send + 'static>(
     handler: Result<Run<R>, ToolError>,
     conclusion: Conclusion<'static>,
 ) -> impl Future<Output = Result<Outcome<R>, ToolError>> {
-    let (services, (is_there, has_left)) = (cx.0.env.services.clone(), oneshot::channel());
-    OnDrop::new(Box::pin(run(cx, claim, handler, conclusion, has_left)), move |rest| {
+    let (is_there, has_left) = oneshot::channel();
+    OnDrop::new(Box::pin(run(cx.clone(), claim, handler, conclusion, has_left)), move |rest| {
+        cx.0.round.set_attended(false);
         drop(is_there);
+        let services = cx.services();
         let shutdown_waits = services.shutdown.hold();
         services.runtime.spawn(Box::pin(rest.map(|_| drop(shutdown_waits)).in_current_span()));
     })
@@ -225,6 +227,7 @@ impl<'r> Supervisor<'r> {
                     Orphan { last_wanted: now, steps_may_begin_until: now + WANTED_FOR, sign };
             }
             lease = lease.min(orphan.steps_may_begin_until);
+            round.set_attended(now < orphan.steps_may_begin_until);
         }
         round.saved(lease);
         Ok(true)

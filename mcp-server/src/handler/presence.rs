@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 
 use mcpbelt_core::Cancelled;
-use tokio::sync::watch;
+use tokio::sync::{oneshot, watch};
 
 use crate::base::lock;
 
@@ -30,15 +30,36 @@ impl From<&Cancelled> for Departure {
 
 /// Why a request was dropped, once its transport knows.
 #[derive(Clone, Default)]
-pub(crate) struct DepartureCell(Arc<Mutex<Option<Departure>>>);
+pub(crate) struct DepartureCell(Arc<Mutex<Known>>);
+
+#[derive(Default)]
+struct Known {
+    departure: Option<Departure>,
+    watcher: Option<oneshot::Sender<Departure>>,
+}
 
 impl DepartureCell {
     pub(crate) fn set(&self, departure: Departure) {
-        *lock(&self.0) = Some(departure);
+        let mut known = lock(&self.0);
+        known.departure = Some(departure);
+        if let Some(watcher) = known.watcher.take() {
+            let _ = watcher.send(departure);
+        }
     }
 
     pub(crate) fn get(&self) -> Departure {
-        lock(&self.0).unwrap_or(Departure::GaveUp)
+        lock(&self.0).departure.unwrap_or(Departure::GaveUp)
+    }
+
+    /// Tells of a departure from now on, until [`unwatch`](Self::unwatch).
+    pub(crate) fn watch(&self) -> oneshot::Receiver<Departure> {
+        let (watcher, departure) = oneshot::channel();
+        lock(&self.0).watcher = Some(watcher);
+        departure
+    }
+
+    pub(crate) fn unwatch(&self) {
+        lock(&self.0).watcher = None;
     }
 }
 

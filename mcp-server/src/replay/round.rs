@@ -45,6 +45,8 @@ pub(super) struct RoundState {
     /// not fit their questions.
     pub(super) taken_answers: Vec<String>,
     has_invalid_answer: bool,
+    /// Under a claim: its request is gone, and no copy of that waits.
+    is_unattended: bool,
     pub(super) phase: Phase,
     pub(super) driver: Option<Waker>,
     /// How many batches of entries have been taken to be stored, and how many of them are.
@@ -113,6 +115,15 @@ impl Round {
             }
             changed.await;
         }
+    }
+
+    pub(crate) fn set_attended(&self, is_attended: bool) {
+        self.lock().is_unattended = !is_attended;
+        self.changed.notify_waiters();
+    }
+
+    pub(crate) async fn until_attended(&self, is_attended: bool) {
+        self.until(|round| round.is_unattended != is_attended).await;
     }
 
     pub(crate) async fn reached(&self, phase: Phase) {

@@ -67,7 +67,8 @@ pub(super) async fn create(
 /// What a retry has in common with its first try.
 fn fingerprint(request: &Request, Yielded { tool, call, journal, .. }: &Yielded) -> String {
     let StoredCall { version, arguments, responses, own_state, folder, .. } = call;
-    let caller = (request.principal().map(Principal::owner), request.delivery.has_one_client);
+    let owner = request.principal().map(Principal::owner);
+    let caller = (owner, request.delivery.has_one_client, request.meta.caller_key());
     let history = Vec::from_iter(journal.history());
     let sent = (arguments.get(), responses.as_ref().map(|json| json.get()));
     new_fingerprint(&digest([&json!([caller, tool, version, folder, history, sent, own_state])]))

@@ -33,6 +33,37 @@ impl Context {
         self.0.request.departure().get()
     }
 
+    /// Completes while this run goes on with nobody to reply to. Only a round that brings answers
+    /// does: if its request is dropped, it is kept for the limit `step_grace` in case a copy arrives.
+    pub async fn unattended(&self) {
+        self.0.round.until_attended(false).await;
+    }
+
+    /// Completes while this request, or a copy of it, waits for the reply.
+    pub async fn attended(&self) {
+        self.0.round.until_attended(true).await;
+    }
+
+    /// For a round that is about to return questions. A legacy client's request stays open while it is
+    /// asked, and the future says whether the client cancels that instead of answering. `None` for any
+    /// other client, whose request ends with the round.
+    pub fn cancelled_while_asking(&self) -> Option<impl Future<Output = bool> + Send + use<>> {
+        let (request, services) = (&self.0.request, self.0.env.services.clone());
+        let departure = request.is_legacy().then(|| request.departure().watch())?;
+        Some(async move {
+            let departure = services.runtime.within(services.limits.state_ttl, departure).await;
+            departure == Some(Ok(Departure::Cancelled))
+        })
+    }
+
+    /// Completes when a server that is stopping should say "not finished" of work that goes on
+    /// elsewhere: after the limit `handover_grace`.
+    pub async fn stopping(&self) {
+        let services = self.services();
+        services.shutdown.begun().await;
+        services.runtime.sleep(services.limits.handover_grace).await;
+    }
+
     /// Whether the process may be frozen or ended as soon as it has replied, so that no work can be
     /// left running in it.
     pub fn is_serverless(&self) -> bool {
