@@ -39,6 +39,10 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         assert_eq!(split_batch(bytes).map(Vec::from_iter), members);
         assert_eq!(headers::decode(&headers::encode(text)).as_deref(), Some(text));
     }
+    let estimate = parsed_size(bytes);
+    if let Some(value) = str::from_utf8(bytes).ok().and_then(internal::from_text) {
+        assert!(value_size(&value) <= estimate);
+    }
     let Ok(message) = Message::parse(bytes) else { return };
     assert_eq!(Message::parse(&serde_json::to_vec(&message).unwrap()).as_ref(), Ok(&message));
     match message {

@@ -56,7 +56,7 @@ impl Round {
     ) -> Result<JsonObject, Error> {
         match action {
             TaskAction::Follow(id) => {
-                self.wait_through_tool(id, tools).await.map_err(|error| error.about(id))
+                self.wait_through_tool(id, tools, |_| ()).await.map_err(|error| error.about(id))
             }
             TaskAction::Cancel(id) => {
                 self.cancel_through_tool(id, tools).await.map(|()| JsonObject::new())

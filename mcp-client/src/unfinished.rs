@@ -48,12 +48,14 @@ impl Round {
     }
 
     /// Calls the tool that waits, and answers its questions, until it has the task's result.
+    /// `renamed` hears of each new id: a gateway gives one when the work has moved to its server.
     pub(crate) async fn wait_through_tool(
         &mut self,
         id: &str,
         tools: &TaskTools,
+        mut renamed: impl FnMut(&str),
     ) -> Result<JsonObject, FollowError> {
-        let mut round = self.task_tool(&tools.wait, id);
+        let (mut round, mut id) = (self.task_tool(&tools.wait, id), id.to_owned());
         round.observers = std::mem::take(&mut self.observers);
         (round.progress, round.progress_must_grow) = (self.progress, true);
         // Or a task that reports no progress would look like a server that hangs.
@@ -70,13 +72,21 @@ impl Round {
                 outage = None;
             }
             let pause = match outcome {
-                Ok(ControlFlow::Break(result)) if task_of(&result).is_none() => {
-                    return match not_found(&result, id) {
-                        Some(error) => Err(FollowError::Gone(error)),
-                        None => Ok(result),
+                Ok(ControlFlow::Break(result)) => {
+                    let Some((unfinished, _)) = task_of(&result) else {
+                        return match not_found(&result, &id) {
+                            Some(error) => Err(FollowError::Gone(error)),
+                            None => Ok(result),
+                        };
                     };
+                    if unfinished.task_id != id {
+                        wait.params().insert("arguments".into(), unfinished.arguments().into());
+                        id = unfinished.task_id;
+                        renamed(&id);
+                    }
+                    DEFAULT_POLL.saturating_sub(began.elapsed())
                 }
-                Ok(_) => DEFAULT_POLL.saturating_sub(began.elapsed()),
+                Ok(ControlFlow::Continue(_)) => DEFAULT_POLL.saturating_sub(began.elapsed()),
                 Err(error) if error.is_transient() && !is_tools_own(&error) => outage
                     .get_or_insert_with(|| Outage::new(limits, Duration::ZERO))
                     .pause_after(error, &mut self.on_outage)?,
@@ -118,7 +128,9 @@ impl Round {
     ) -> Result<JsonObject, Error> {
         let cancel = self.cancel_through_tool(id, tools);
         let mut guard = CancelOnDrop(self.connection.clone(), Some(cancel));
-        let outcome = self.wait_through_tool(id, tools).await;
+        let (origin, cancel) = (self.task_tool(&tools.cancel, id), &mut guard.1);
+        let renamed = move |id: &str| *cancel = Some(origin.cancel_through_tool(id, tools));
+        let outcome = self.wait_through_tool(id, tools, renamed).await;
         guard.1 = None;
         outcome.map_err(|error| error.about(id))
     }

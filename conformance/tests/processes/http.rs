@@ -150,3 +150,18 @@ fn a_caller_that_disconnects_leaves_nothing_in_flight() {
     server.terminate();
     assert!(server.exit_status().success());
 }
+
+#[test]
+fn half_a_request_line_does_not_hold_up_the_exit() {
+    // Were it waited for, the grace would outlast this test's patience.
+    let (mut server, address) = Process::listen(STRESS, &["3600"], &[]);
+    let (mut fresh, mut used) = (connect(&address), connect(&address));
+    used.write_all(b"GET /healthz HTTP/1.1\r\n\r\n").unwrap();
+    assert!(BufReader::new(&used).lines().any(|line| line.unwrap() == "ok"));
+    for socket in [&mut fresh, &mut used] {
+        socket.write_all(b"POST /m").unwrap();
+    }
+    still_serves(&address);
+    server.terminate();
+    assert!(server.exit_status().success());
+}

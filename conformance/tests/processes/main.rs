@@ -14,6 +14,7 @@ mod imports;
 mod lambda;
 mod legacy_client;
 mod long_work;
+mod memory;
 mod nginx;
 mod peers;
 mod postgres;

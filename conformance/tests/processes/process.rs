@@ -134,10 +134,18 @@ pub fn head(method: &str, name: &str, length: usize) -> String {
 }
 
 pub fn send(address: &str, request: &Value) -> TcpStream {
-    let (body, mut socket) = (request.to_string(), connect(address));
-    let name = request["params"]["name"].as_str().unwrap_or_default();
-    let head = head(request["method"].as_str().unwrap(), name, body.len());
-    socket.write_all((head + &body).as_bytes()).unwrap();
+    let name = request["params"]["name"].as_str().or(request["params"]["taskId"].as_str());
+    send_text(
+        address,
+        request["method"].as_str().unwrap(),
+        name.unwrap_or_default(),
+        &request.to_string(),
+    )
+}
+
+pub fn send_text(address: &str, method: &str, name: &str, body: &str) -> TcpStream {
+    let mut socket = connect(address);
+    socket.write_all((head(method, name, body.len()) + body).as_bytes()).unwrap();
     socket
 }
 

@@ -1,10 +1,13 @@
 //! Long work without the Tasks extension, through `bridge` and for the command itself.
 
+use std::future::ready;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
-use mcpbelt_client::protocol::{CallToolResult, ElicitResult, Outcome, TaskStatus};
+use mcpbelt_client::protocol::{
+    self, CallToolResult, ElicitResult, JsonObject, Outcome, RpcError, TaskStatus, TaskTools,
+};
 use mcpbelt_client::{Client, Era, Error, Stdio};
 use mcpbelt_conformance::{Running, await_port, spare_port};
 use mcpbelt_server::store;
@@ -59,14 +62,8 @@ impl Exporter {
         Self { url, store, home, allowed, begun }
     }
 
-    /// A host without the Tasks extension, behind a bridge that waits this long.
     async fn host(&self, era: Era, task_wait: &str) -> Client {
-        let words = ["bridge", "new", "--config", "list", "--task-wait", task_wait];
-        let home = self.home.0.path();
-        let bridge = Stdio::new(MCPBELT).args(words).current_dir(home);
-        let host = Client::builder().on_question(async |_| Ok(ElicitResult::accept()));
-        let host = host.era(era).capabilities(|it| it.extensions = None);
-        host.connect(bridge.env("HOME", home).env("XDG_CONFIG_HOME", home)).await.unwrap()
+        bridged_host(&self.home, era, task_wait).await
     }
 
     fn begun(&self) -> u32 {
@@ -90,6 +87,16 @@ impl Exporter {
         let mut command = self.home.command(&[words, &["--config", "list"]].concat());
         Ran(tokio::task::spawn_blocking(move || command.output()).await.unwrap().unwrap())
     }
+}
+
+/// A host without the Tasks extension, behind a bridge that waits this long.
+async fn bridged_host(home: &Home, era: Era, task_wait: &str) -> Client {
+    let words = ["bridge", "new", "--config", "list", "--task-wait", task_wait];
+    let home = home.0.path();
+    let bridge = Stdio::new(MCPBELT).args(words).current_dir(home);
+    let host = Client::builder().on_question(async |_| Ok(ElicitResult::accept()));
+    let host = host.era(era).capabilities(|it| it.extensions = None);
+    host.connect(bridge.env("HOME", home).env("XDG_CONFIG_HOME", home)).await.unwrap()
 }
 
 async fn one_request(host: &Client, tool: &str, arguments: Value) -> CallToolResult {
@@ -149,6 +156,86 @@ async fn a_hosts_timeout_leaves_the_work_for_the_same_call() {
         assert_eq!(host.call_tool("export", ()).await.unwrap().text(), "Exported.");
         assert_eq!(server.begun(), 1);
     }
+}
+
+/// A host behind a bridge that waits for ever, and how often `export` was called. It is never finished
+/// itself. `wait` gets how many waits and how many exports there have been.
+async fn host_of_waits(
+    wait: fn(u32, u32) -> Result<CallToolResult, RpcError>,
+) -> (Client, Arc<AtomicU32>, Home) {
+    let (exports, waits) = (Arc::<AtomicU32>::default(), Arc::<AtomicU32>::default());
+    let answer = |name| {
+        let (exports, waits) = (exports.clone(), waits.clone());
+        let schema = JsonObject::from_iter([("type".into(), "object".into())]);
+        let tool = Tool::raw(protocol::Tool::new(name, schema), move |_, _| {
+            ready(if name == "export" {
+                exports.fetch_add(1, Ordering::Relaxed);
+                Ok(Outcome::Complete(task_tools().unfinished("7", None)))
+            } else {
+                wait(waits.fetch_add(1, Ordering::Relaxed), exports.load(Ordering::Relaxed))
+                    .map(Outcome::Complete)
+                    .map_err(Into::into)
+            })
+        });
+        tool.unwrap().read_only()
+    };
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}/mcp", listener.local_addr().unwrap());
+    let server = Server::new("waits", "1.0.0").tool(answer("export")).tool(answer("wait_for_task"));
+    tokio::spawn(server.serve(listener));
+    let home = Home::with(&[("list", json!({"new": {"url": url}}).to_string())]);
+    (bridged_host(&home, Era::Modern, "forever").await, exports, home)
+}
+
+fn task_tools() -> TaskTools {
+    TaskTools::beside(|_| false)
+}
+
+fn exported() -> CallToolResult {
+    CallToolResult::new(["Exported.".into()])
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_host_that_waits_for_ever_gets_only_the_result_although_its_server_fails_for_a_while() {
+    let (host, _, _home) = host_of_waits(|waits, _| match waits {
+        ..3 => Err(RpcError::unavailable("The store is down.")),
+        _ => Ok(exported()),
+    })
+    .await;
+    assert_eq!(one_request(&host, "export", json!({})).await.text(), "Exported.");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_retry_whose_task_is_gone_starts_anew() {
+    static IS_GONE: AtomicBool = AtomicBool::new(false);
+    let (host, exports, _home) = host_of_waits(|_, exports| match exports {
+        1 if IS_GONE.load(Ordering::Relaxed) => Ok(TaskTools::not_found("7")),
+        1 => Ok(task_tools().unfinished("7", None)),
+        _ => Ok(exported()),
+    })
+    .await;
+    host.call_tool("export", ()).timeout(Duration::from_millis(2500)).await.unwrap_err();
+    tokio::time::sleep(Duration::from_millis(300)).await;
+    IS_GONE.store(true, Ordering::Relaxed);
+    assert_eq!(one_request(&host, "export", json!({})).await.text(), "Exported.");
+    assert_eq!(exports.load(Ordering::Relaxed), 2);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn two_bridges_never_ask_with_the_same_state() {
+    let state = async || {
+        let server = Exporter::start(Duration::from_millis(100));
+        let host = server.host(Era::Modern, "forever").await;
+        let allow = async {
+            tokio::time::sleep(Duration::from_millis(1500)).await;
+            server.allowed.send_replace(1);
+        };
+        match tokio::join!(host.call_tool("export", ()).round(), allow).0.unwrap() {
+            Outcome::InputRequired(asked) => asked.request_state.unwrap(),
+            other => panic!("{other:?}"),
+        }
+    };
+    assert_ne!(state().await, state().await);
 }
 
 #[tokio::test(flavor = "multi_thread")]

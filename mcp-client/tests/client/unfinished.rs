@@ -103,6 +103,17 @@ async fn a_call_is_followed_to_its_result_with_growing_progress_and_without_spin
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_new_id_is_used_from_then_on_to_wait_and_to_cancel() {
+    let renamed = |request: &Value, _| result(request, json!(tools().unfinished("8", None)));
+    let (client, seen) = slow(Client::builder(), renamed).await;
+    timeout(Duration::from_millis(1500), client.call_tool("export", ())).await.unwrap_err();
+    tokio::time::sleep(Duration::from_secs(1)).await;
+    let id = |call: &(Value, _)| call.0["params"]["arguments"]["taskId"].clone();
+    assert_eq!(Vec::from_iter(seen.all("tools/call")[1..].iter().map(id)), ["7", "8", "8"]);
+    assert_eq!(called(&seen).last(), Some(&tools().cancel));
+}
+
+#[tokio::test(start_paused = true)]
 async fn the_result_is_held_to_the_schema_of_the_tool_that_was_called() {
     let (client, _) = slow(Client::builder(), |request, _| result(request, done("three"))).await;
     let error = client.call_tool("export", ()).await.unwrap_err().to_string();

@@ -169,3 +169,26 @@ async fn a_union_at_the_root_is_warned_of_and_works() {
     assert_eq!(published(&server).await["type"], "object");
     assert_eq!(echoed(&server, json!({"by": "Id", "id": 1})).await["id"], 1);
 }
+
+#[tokio::test]
+async fn a_check_that_may_be_slow_leaves_the_runtimes_thread_and_a_small_one_does_not() {
+    use futures_util::FutureExt;
+    use mcpbelt_server::protocol::{self, Outcome};
+
+    let constants = Vec::from_iter((0..500).map(|choice| json!({ "const": choice })));
+    let schema = json!({"type": "object", "properties": {"all": {"items": {"oneOf": constants}}}});
+    let definition = protocol::Tool::new("t", protocol::to_object(schema).unwrap());
+    let tool = Tool::raw(definition, async |_, _| {
+        Ok(Outcome::Complete(mcpbelt_server::CallToolResult::new(["Chosen.".into()])))
+    });
+    let server = serving(tool.unwrap());
+    let choosing = |all| call(json!({ "all": all }));
+    assert_eq!(send(&server, &choosing(vec![7; 10])).now_or_never().unwrap().text(), "Chosen.");
+
+    let (many, mut wrong) = (choosing(vec![7; 3000]), vec![7; 3000]);
+    let mut reply = Box::pin(send(&server, &many));
+    assert!((&mut reply).now_or_never().is_none());
+    assert_eq!(reply.await.text(), "Chosen.");
+    wrong.push(500);
+    assert!(send(&server, &choosing(wrong)).await.failure().starts_with("Invalid arguments"));
+}

@@ -28,6 +28,8 @@ pub struct Spy {
     pub swept: usize,
     /// How long it takes to read a task.
     pub read_delay: Duration,
+    /// And its journal.
+    pub journal_delay: Duration,
     /// Is stored in place of a new task's own.
     pub owner: Option<String>,
     pub gives_no_hints: bool,
@@ -136,6 +138,16 @@ impl TaskStore for SpyStore {
         }))
     }
 
+    fn read_journal<'a>(&'a self, id: &'a str) -> Pending<'a, Vec<Row>> {
+        let delay = self.spy().journal_delay;
+        Box::pin(self.call("read_journal", async move {
+            if !delay.is_zero() {
+                tokio::time::sleep(delay).await;
+            }
+            self.inner.read_journal(id).await
+        }))
+    }
+
     fn sweep(&self, limit: usize) -> Pending<'_, usize> {
         Box::pin(async move {
             self.record("sweep")?;
@@ -144,7 +156,6 @@ impl TaskStore for SpyStore {
     }
 
     forward! {
-        read_journal(id: &'a str) -> Vec<Row>;
         claim_tasks(claim: &'a Claim) -> Vec<TaskRecord>;
         next_due(claim: &'a Claim) -> Option<Duration>;
         update_task(update: &'a Update) -> bool;

@@ -12,7 +12,7 @@ use crate::server::{self, Programs, Server};
 use crate::workload::{self, Workload};
 use crate::{http, medians};
 
-const STREAMS: usize = 10_000;
+const STREAMS: usize = 5_000;
 
 pub fn run(seconds: u64, runs: u64) -> Result<()> {
     let (Programs { ours, rmcp, .. }, shop) =

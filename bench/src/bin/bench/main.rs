@@ -14,6 +14,7 @@ mod growth;
 mod http;
 mod interrupt;
 mod latency;
+mod load;
 mod others;
 mod protection;
 mod registry;
@@ -75,6 +76,8 @@ enum Other {
         #[arg(long)]
         program: Option<PathBuf>,
     },
+    /// Measure a server with a long queue, a large sweep, many subscriptions and costly calls
+    Load,
     /// Measure every SDK. Use bench/others/run, which installs them
     Others {
         #[arg(long, required = true, num_args = 2, value_names = ["PROGRAM", "SCRIPT"])]
@@ -126,6 +129,7 @@ fn main() -> Result<()> {
         Some(Other::Footprint) => footprint::run(),
         Some(Other::Growth) => growth::run(seconds, runs),
         Some(Other::Interrupt { entries, program }) => interrupt::run(entries, program),
+        Some(Other::Load) => tokio::runtime::Runtime::new()?.block_on(load::run()),
         Some(Other::Others { node, python }) => others::run(seconds, runs, [node, python]),
         Some(Other::Gateway) => gateway::run(runs),
         Some(Other::Protection) => protection::run(seconds, runs),

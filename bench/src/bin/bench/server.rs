@@ -149,6 +149,10 @@ impl Server {
         self.mib("VmRSS:")
     }
 
+    pub fn peak_mib(&self) -> Result<f64> {
+        self.mib("VmHWM:")
+    }
+
     /// What no other process can share, unlike the pages of its code.
     pub fn private_mib(&self) -> Result<f64> {
         self.mib("RssAnon:")

@@ -1,6 +1,7 @@
 //! SQLite and PostgreSQL: the contract, migrations, notifications, and stores that cannot be used.
 
 mod log;
+mod sweeping;
 
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;

@@ -35,6 +35,12 @@ const OVERTAKING: Duration = Duration::from_millis(500);
 /// How many open questions, and how many calls that timed out, are remembered.
 const REMEMBERED: usize = 256;
 
+/// For how long the same call is taken for a retry, as on a server with the default `retry_window`.
+const RETRY_WINDOW: Duration = Duration::from_mins(30);
+
+/// How long a server may fail a host that waits for ever, before that host is told.
+const OUTAGE: Duration = Duration::from_mins(2);
+
 pub struct LongWork {
     /// How long the host's request is kept waiting. `None` for ever.
     wait: Option<Duration>,
@@ -42,7 +48,7 @@ pub struct LongWork {
     hasher: RandomState,
     /// How many states of its own it has given out.
     states: AtomicU64,
-    /// The calls that have asked, by their `requestState`.
+    /// The calls that have asked, by their [`question_key`](Self::question_key).
     asking: Recent,
     /// The calls whose host timed out, by their key. Once a server has told an anonymous caller a
     /// task's id, it no longer gives that task to the same call, so the bridge has to.
@@ -61,6 +67,14 @@ struct HostCall {
     unfinished: Option<JsonObject>,
     /// The server's own `requestState`, if a wait has asked with one.
     wait_state: Option<String>,
+    /// When its host stopped waiting, until the server has shown that it still has the task.
+    left: Option<Instant>,
+}
+
+impl HostCall {
+    fn new(key: u64, task: Option<Unfinished>) -> Self {
+        Self { key, task, unfinished: None, wait_state: None, left: None }
+    }
 }
 
 #[derive(Default)]
@@ -113,18 +127,25 @@ impl LongWork {
             has_replied: false,
         };
         let mut outcome = guard.follow(params, deadline).await;
-        guard.has_replied = true;
+        guard.has_replied = !outcome.as_ref().is_err_and(may_pass);
         if let Ok(Outcome::InputRequired(asked)) = &mut outcome {
             // A wait names its task, and so may ask with no state by which to know the answer.
             if guard.call.task.is_some() {
-                let ours = format!("bridge {}", self.states.fetch_add(1, Ordering::Relaxed));
+                // Hashed, so that an answer from before a restart is taken for no other's.
+                let number = self.states.fetch_add(1, Ordering::Relaxed);
+                let ours = format!("bridge {:x}", self.hasher.hash_one(number));
                 guard.call.wait_state = asked.request_state.replace(ours);
             }
             if let Some(state) = &asked.request_state {
-                self.asking.put(self.hasher.hash_one(state), guard.call.clone());
+                self.asking.put(self.question_key(&request.params, state), guard.call.clone());
             }
         }
         outcome
+    }
+
+    fn question_key(&self, params: &JsonObject, state: &str) -> u64 {
+        let call = json!([params.get("name"), params.get("arguments")]);
+        self.hasher.hash_one((call.to_string(), state))
     }
 
     /// The call that a request goes on with, and what to send for it first.
@@ -135,7 +156,7 @@ impl LongWork {
     ) -> (HostCall, JsonObject) {
         let field = |name| params.get(name).unwrap_or_default();
         let state = field("requestState").as_str();
-        let earlier = state.and_then(|state| self.asking.get(self.hasher.hash_one(state)));
+        let earlier = state.and_then(|state| self.asking.get(self.question_key(params, state)));
         if let Some(call) = &earlier
             && let Some(task) = &call.task
         {
@@ -150,6 +171,7 @@ impl LongWork {
         let _ = timeout(OVERTAKING, self.followed.subscribe().wait_for(|all| !all.contains(&key)))
             .await;
         if let Some(call) = self.timed_out.take(key)
+            && call.left.is_some_and(|left| left.elapsed() < RETRY_WINDOW)
             && let Some(params) = call.task.as_ref().map(wait_params)
         {
             return (call, params);
@@ -158,7 +180,7 @@ impl LongWork {
             .filter(|tools| *field("name") == *tools.wait)
             .zip(field("arguments")["taskId"].as_str());
         let task = waited_for.and_then(|(tools, id)| tools.unfinished(id, None).unfinished());
-        (HostCall { key, task, unfinished: None, wait_state: None }, params.clone())
+        (HostCall::new(key, task), params.clone())
     }
 }
 
@@ -169,6 +191,7 @@ struct HostGuard<'r> {
     request: &'r Forwarded,
     call: HostCall,
     is_following: bool,
+    /// With anything but an error after which the host may try again.
     has_replied: bool,
 }
 
@@ -180,6 +203,7 @@ impl HostGuard<'_> {
     ) -> Result<Outcome<JsonObject>, Error> {
         let Self { work, client, request, call, is_following, .. } = self;
         let cancels_by_closing = work.is_over_http && client.era() == Era::Modern;
+        let mut outage = None;
         loop {
             let (began, is_wait) = (Instant::now(), call.task.is_some());
             if is_wait && !std::mem::replace(is_following, true) {
@@ -189,15 +213,36 @@ impl HostGuard<'_> {
             let for_id = (cancels_by_closing && !is_wait).then_some(WAIT_FOR_ID);
             let caller = request.caller(left.into_iter().chain(for_id).min());
             let round = caller.send(client, CallToolParams::NAME, &params);
-            let outcome = match &call.unfinished {
-                None => round.await,
-                Some(unfinished) => match unless_away(round, deadline).await {
-                    Some(outcome) => outcome,
-                    // The host must get the task's id, with which it can try again.
-                    None => return Ok(Outcome::Complete(unfinished.clone())),
+            // Whether a wait's end cancels its task is for the guard to say.
+            let outcome = match (call.unfinished.as_ref().zip(call.task.as_ref()), deadline) {
+                (None, _) => round.await,
+                (Some((unfinished, _)), Some(deadline)) => {
+                    let late = deadline.max(began) + GRACE;
+                    match timeout_at(late, drop_as_timeout(round, || true)).await {
+                        Ok(outcome) if !outcome.as_ref().is_err_and(may_pass) => outcome,
+                        // The host must get the task's id, with which it can try again.
+                        _ => return Ok(Outcome::Complete(unfinished.clone())),
+                    }
+                }
+                (Some((_, task)), None) => match drop_as_timeout(round, || true).await {
+                    Err(error)
+                        if may_pass(&error)
+                            && outage.get_or_insert_with(Instant::now).elapsed() < OUTAGE =>
+                    {
+                        params = wait_params(task);
+                        sleep_until(began + MIN_INTERVAL).await;
+                        continue;
+                    }
+                    outcome => outcome,
                 },
             };
+            outage = None;
+            let was_left = call.left.take().is_some();
             let Ok(Outcome::Complete(result)) = outcome else { return outcome };
+            if was_left && call.task.as_ref().is_some_and(|task| is_not_found(&result, task)) {
+                (*call, params) = (HostCall::new(call.key, None), request.params.clone());
+                continue;
+            }
             let Some(task) = unfinished(&result) else { return Ok(Outcome::Complete(result)) };
             params = wait_params(&task);
             (call.task, call.unfinished) = (Some(task), Some(result.clone()));
@@ -217,7 +262,8 @@ impl Drop for HostGuard<'_> {
             if self.request.is_cancelled() {
                 tokio::spawn(client.call_tool(&task.tools.cancel, task.arguments()).into_future());
             } else {
-                work.timed_out.put(call.key, call.clone());
+                work.timed_out
+                    .put(call.key, HostCall { left: Some(Instant::now()), ..call.clone() });
             }
         }
         if self.is_following {
@@ -230,22 +276,13 @@ impl Drop for HostGuard<'_> {
     }
 }
 
-/// The outcome of a wait, unless its server is late or fails in a way that may pass.
-async fn unless_away<T>(
-    wait: impl Future<Output = Result<T, Error>>,
-    deadline: Option<Instant>,
-) -> Option<Result<T, Error>> {
-    // Whether to cancel is for the `HostGuard` to say.
-    let wait = drop_as_timeout(wait, || true);
-    let outcome = match deadline {
-        Some(deadline) => timeout_at(deadline.max(Instant::now()) + GRACE, wait).await.ok()?,
-        None => wait.await,
-    };
-    match &outcome {
-        Err(Error::Rpc { error, .. }) if !error.is_retryable() => Some(outcome),
-        Err(_) => None,
-        Ok(_) => Some(outcome),
-    }
+fn may_pass(error: &Error) -> bool {
+    !matches!(error, Error::Rpc { error, .. } if !error.is_retryable())
+}
+
+fn is_not_found(result: &JsonObject, task: &Unfinished) -> bool {
+    let text = TaskTools::not_found(&task.task_id).text();
+    result.get("content").is_some_and(|content| content[0]["text"] == text.as_str())
 }
 
 fn unfinished(result: &JsonObject) -> Option<Unfinished> {

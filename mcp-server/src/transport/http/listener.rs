@@ -21,7 +21,7 @@ use crate::base::{Charge, Error};
 const MAX_HEADER_BYTES: usize = 64 * 1024;
 
 /// What an open connection takes, mostly in buffers.
-const CONNECTION_BYTES: usize = 6 * 1024;
+const CONNECTION_BYTES: usize = 22 * 1024;
 
 /// hyper adds a time-out to the present unchecked, so `Duration::MAX` would panic.
 const LONGEST_WAIT: Duration = Duration::from_hours(365 * 24);

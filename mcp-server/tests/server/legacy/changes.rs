@@ -98,3 +98,64 @@ async fn subscriptions_are_limited_in_number_and_length() {
     }
     subscribe("a:2").await.refused(200, -32602, "`subscribed_items`");
 }
+
+#[tokio::test(start_paused = true)]
+async fn past_the_limit_of_sessions_the_oldest_are_forgotten() {
+    let cluster = Cluster::default();
+    let a = cluster.replica_with("a", |server| chatty(server).limits(|it| it.sessions = 4)).server;
+    let mut sessions = Vec::new();
+    for _ in 0..10 {
+        let session = Session::begin(&a, NEWEST).await;
+        session.ask(&a, "logging/setLevel", json!({"level": "error"})).await.result();
+        sessions.push(session);
+        pass(1.0).await;
+    }
+    for (age, session) in sessions.iter().rev().enumerate() {
+        let messages = session.send(&a, &plain_call()).await.messages;
+        assert_eq!(messages.len(), if age < 4 { 2 } else { 3 }, "{age}");
+    }
+    assert_eq!(std::collections::BTreeSet::from_iter(cluster.store.values()).len(), 2 * 4);
+}
+
+#[tokio::test(start_paused = true)]
+async fn subscriptions_that_race_stay_within_their_limit_and_are_delivered() {
+    for replicas in [1, 2] {
+        let (cluster, mut updates) = (Cluster::default(), Vec::new());
+        cluster.store.spy().lag = Some(7);
+        let servers = ["a", "b"].map(|name| {
+            let build = |server: Server| {
+                let server = server.limits(|it| it.subscribed_items = 5);
+                updates.push(server.resource_updates());
+                server
+            };
+            cluster.replica_with(name, build).server
+        });
+        let session = Session::begin(&servers[0], NEWEST).await;
+        let mut stream = open(&servers[0], session.without_body(Method::GET)).await.into_body();
+        let subscribe = |at: usize| {
+            session.ask(
+                &servers[at % replicas],
+                "resources/subscribe",
+                json!({"uri": format!("a:{at}")}),
+            )
+        };
+        let replies = futures_util::future::join_all((0..40).map(subscribe)).await;
+        let taken =
+            Vec::from_iter((0..40).filter(|at| replies[*at].messages[0].get("result").is_some()));
+        assert!((4..=5).contains(&taken.len()), "{taken:?}");
+
+        let reading = tokio::spawn(async move {
+            let mut uris = Vec::new();
+            while let Ok(change) =
+                tokio::time::timeout(crate::cluster::SECOND * 10, heard(&mut stream)).await
+            {
+                uris.push(change["params"]["uri"].as_str().unwrap().to_owned());
+            }
+            uris
+        });
+        pass(3.0).await;
+        (0..40).for_each(|at| updates[0].notify(format!("a:{at}")));
+        let heard = std::collections::BTreeSet::from_iter(reading.await.unwrap());
+        assert_eq!(heard, taken.iter().map(|at| format!("a:{at}")).collect());
+    }
+}

@@ -6,6 +6,7 @@ mod extractors;
 mod following;
 mod lifecycle;
 mod limits;
+mod memory;
 mod notifications;
 mod ownership;
 mod questions;

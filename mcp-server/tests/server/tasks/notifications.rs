@@ -1,6 +1,7 @@
 //! What happens on one replica, heard on another.
 
-use mcpbelt_server::store::StoreErrorKind;
+use mcpbelt_server::protocol::TaskStatus;
+use mcpbelt_server::store::{StoreErrorKind, TaskStore, Update};
 use mcpbelt_server::{Body, Role, Server, Tool};
 use serde_json::{Value, json};
 
@@ -149,4 +150,37 @@ async fn a_replica_that_has_fallen_behind_the_trimmed_log_takes_everything_for_c
     pass(120.0).await;
     b.thaw();
     assert_eq!(methods(&heard(&mut body).await), ["notifications/resources/updated"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_subscription_of_sleeping_tasks_reads_few_and_still_finds_a_change_that_nobody_announced()
+{
+    let sleeper = Tool::new("t", "", async |cx: mcpbelt_server::Context| {
+        cx.continue_as_task().await?;
+        cx.sleep("nap", HOUR).await
+    });
+    let (cluster, mut ids) = (Cluster::default(), Vec::new());
+    let a = cluster.replica("a", sleeper);
+    for _ in 0..200 {
+        ids.push(a.begin(json!({})).await);
+    }
+    pass(1.0).await;
+    ids.sort();
+    let mut body = listen(&a, json!({"taskIds": ids})).await;
+    assert_eq!(heard(&mut body).await.len(), 200);
+
+    let cancelled =
+        Update::new(&cluster.record(&ids[77]), None).with_transition(TaskStatus::Cancelled, None);
+    assert!(cluster.store.inner.update_task(&cancelled).await.unwrap());
+    cluster.store.spy().calls.clear();
+    let found = loop {
+        if let Some(found) = heard(&mut body).await.pop() {
+            break found;
+        }
+    };
+    assert_eq!(
+        (&found["params"]["taskId"], &found["params"]["status"]),
+        (&json!(ids[77]), &json!("cancelled"))
+    );
+    assert!(cluster.store.spy().calls["get_task"] <= 100);
 }

@@ -19,7 +19,7 @@ use crate::server::Server;
 
 const CALLERS_OF_A_KIND: u64 = 4;
 /// A reply that takes longer is lost.
-const PATIENCE: Duration = Duration::from_secs(60);
+pub const PATIENCE: Duration = Duration::from_secs(60);
 
 /// How often each kind of thing has been done.
 #[derive(Default)]

@@ -2,6 +2,7 @@
 //! on a wrong or lost reply, and if memory or descriptors grow.
 
 mod callers;
+mod hogs;
 mod pests;
 
 use std::path::Path;
@@ -16,7 +17,7 @@ use self::callers::Tally;
 use crate::server::{Server, build};
 
 /// The most that each process may allocate.
-const MEMORY_CAP: &str = "--data=1073741824";
+const MEMORY_CAP: &str = "--data=536870912";
 /// The run is cut into this many parts. The first warms up, and the second is compared with the last.
 const PARTS: u32 = 5;
 const SAMPLES_A_PART: u32 = 20;
@@ -43,7 +44,7 @@ async fn stress(upstream: &Path, mcpbelt: &Path, length: Duration) -> Result<()>
         command.env_clear().env("HOME", home.path()).stdin(Stdio::null()).stderr(Stdio::null());
         Server::start(&mut command)
     };
-    let server = start(upstream, &[])?;
+    let server = start(upstream, &["heavy"])?;
     let relay = pests::faulty_relay(server.address).await?;
     let servers = json!({"mcpServers": {
         "remote": {"url": server.url()},
@@ -58,16 +59,21 @@ async fn stress(upstream: &Path, mcpbelt: &Path, length: Duration) -> Result<()>
     let usage = tokio::select! {
         ended = callers::run(&server, &gateway, &tally) => match ended? {},
         never = pests::run([server.address, gateway.address], &tally) => match never {},
+        ended = hogs::run(&server, &gateway, &tally) => match ended? {},
         usage = try_join_all([&server, &gateway].map(|it| watch(it, length))) => usage?,
     };
 
     println!("| Kind | Times |\n|---|---|");
     tally.counts().iter().for_each(|(kind, count)| println!("| {kind} | {count} |"));
-    println!("\n| Process | Private MiB, in each fifth | Descriptors |\n|---|---|---|");
-    for (name, parts) in ["Server", "Gateway"].iter().zip(&usage) {
+    println!(
+        "\n| Process | Private MiB, in each fifth | Peak MiB | Descriptors |\n|---|---|---|---|"
+    );
+    for ((name, process), parts) in [("Server", &server), ("Gateway", &gateway)].iter().zip(&usage)
+    {
         let mib = Vec::from_iter(parts.iter().map(|it| format!("{:.1}", it.mib)));
         let descriptors = Vec::from_iter(parts.iter().map(|it| it.descriptors.to_string()));
-        println!("| {name} | {} | {} |", mib.join(", "), descriptors.join(", "));
+        let peak = process.peak_mib()?;
+        println!("| {name} | {} | {peak:.0} | {} |", mib.join(", "), descriptors.join(", "));
     }
     for parts in usage {
         let (early, late) = (parts[1], parts[parts.len() - 1]);
