@@ -8,6 +8,7 @@ pub use crate::budget::SMALL;
 pub use crate::json::from_text;
 pub use crate::jsonrpc::split_batch;
 pub use crate::method::{is_cacheable, may_become_task, may_require_input, name_parameter};
+pub use crate::one_thread::on_one_thread;
 pub use crate::opaque_debug;
 #[cfg(feature = "validation")]
 pub use crate::schema::{

@@ -42,6 +42,7 @@ mod legacy;
 mod meta;
 mod method;
 mod notifications;
+mod one_thread;
 mod prompts;
 mod reserved;
 mod resources;

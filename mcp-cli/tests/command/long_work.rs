@@ -1,6 +1,6 @@
 //! Long work without the Tasks extension, through `bridge` and for the command itself.
 
-use std::future::ready;
+use std::future::{pending, ready};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::time::{Duration, Instant};
@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use mcpbelt_client::protocol::{
     self, CallToolResult, ElicitResult, JsonObject, Outcome, RpcError, TaskStatus, TaskTools,
 };
-use mcpbelt_client::{Client, Era, Error, Stdio};
+use mcpbelt_client::{Builder, Client, Era, Error, Stdio, drop_as_timeout};
 use mcpbelt_conformance::{Running, await_port, spare_port};
 use mcpbelt_server::store;
 use mcpbelt_server::{Context, Server, Tool, ToolError};
@@ -91,11 +91,15 @@ impl Exporter {
 
 /// A host without the Tasks extension, behind a bridge that waits this long.
 async fn bridged_host(home: &Home, era: Era, task_wait: &str) -> Client {
+    let host = Client::builder().on_question(async |_| Ok(ElicitResult::accept()));
+    bridged(host.era(era), home, task_wait).await
+}
+
+async fn bridged(host: Builder, home: &Home, task_wait: &str) -> Client {
     let words = ["bridge", "new", "--config", "list", "--task-wait", task_wait];
     let home = home.0.path();
     let bridge = Stdio::new(MCPBELT).args(words).current_dir(home);
-    let host = Client::builder().on_question(async |_| Ok(ElicitResult::accept()));
-    let host = host.era(era).capabilities(|it| it.extensions = None);
+    let host = host.capabilities(|it| it.extensions = None);
     host.connect(bridge.env("HOME", home).env("XDG_CONFIG_HOME", home)).await.unwrap()
 }
 
@@ -236,6 +240,37 @@ async fn two_bridges_never_ask_with_the_same_state() {
         }
     };
     assert_ne!(state().await, state().await);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_legacy_host_may_time_out_or_cancel_while_it_is_asked() {
+    for is_timeout in [true, false] {
+        let (server, asked) = (Exporter::start(Duration::from_millis(100)), watch::Sender::new(0));
+        let count = asked.clone();
+        let host = Client::builder().era(Era::Legacy).on_question(move |_| {
+            count.send_modify(|count| *count += 1);
+            let is_first = *count.borrow() == 1;
+            async move { if is_first { pending().await } else { Ok(ElicitResult::accept()) } }
+        });
+        let host = bridged(host, &server.home, "forever").await;
+        let call = drop_as_timeout(host.call_tool("export", ()).into_future(), || is_timeout);
+        let question = async {
+            tokio::time::sleep(Duration::from_millis(1500)).await;
+            server.allowed.send_replace(2);
+            asked.subscribe().wait_for(|count| *count == 1).await.unwrap();
+        };
+        tokio::select! {
+            outcome = call => panic!("{outcome:?}"),
+            () = question => {}
+        }
+        if is_timeout {
+            tokio::time::sleep(Duration::from_millis(500)).await;
+            assert_eq!(host.call_tool("export", ()).await.unwrap().text(), "Exported.");
+            assert_eq!(server.begun(), 1);
+        } else {
+            server.task_becomes(TaskStatus::Cancelled).await;
+        }
+    }
 }
 
 #[tokio::test(flavor = "multi_thread")]

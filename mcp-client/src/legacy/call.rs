@@ -313,7 +313,7 @@ impl OpenRequest {
 impl Drop for OpenRequest {
     fn drop(&mut self) {
         if let Some(id) = self.unanswered.take() {
-            self.session.inbox.refuse(id, RpcError::internal("The call was cancelled."));
+            self.session.inbox.refuse_cancelled(id);
         }
     }
 }

@@ -191,8 +191,13 @@ impl Inbox {
         });
     }
 
-    pub(super) fn refuse(&self, id: RequestId, error: RpcError) {
-        self.respond(id, async { Err(error) });
+    /// Refuses the question of a call that is being cancelled. The cancellation has to get there first,
+    /// or the refusal would end the request and leave its work waiting.
+    pub(super) fn refuse_cancelled(&self, id: RequestId) {
+        self.respond(id, async {
+            tokio::time::sleep(Duration::from_millis(200)).await;
+            Err(RpcError::internal("The call was cancelled."))
+        });
     }
 
     fn respond(

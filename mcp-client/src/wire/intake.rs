@@ -1,10 +1,11 @@
 //! Weighing what a server has written before it is parsed. Every message that a client reads passes here.
 
 use bytes::Bytes;
+use mcpbelt_core::internal::on_one_thread;
 use mcpbelt_core::internal::split_batch;
 use mcpbelt_core::{Charge, Message, Notification, Rejection, Response, parsed_size};
 
-use crate::blocking::{PARSING, on_one_thread};
+use crate::blocking::PARSING;
 use crate::memory::Memory;
 use crate::unparsed::Place;
 use crate::{Error, Limits};

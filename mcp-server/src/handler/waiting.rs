@@ -21,6 +21,16 @@ impl Request {
         move || departure.get()
     }
 
+    /// For a layer that passes it on, and may reply with questions. A legacy client's request stays
+    /// open while it is asked, and the future says why that was dropped before its next round, if it
+    /// was. Each round has to call this. `None` for any other client.
+    pub fn departure_while_asking(
+        &self,
+    ) -> Option<impl Future<Output = Option<Departure>> + Send + Sync + use<>> {
+        let departure = self.is_legacy().then(|| self.departure().watch())?;
+        Some(async { departure.await.ok() })
+    }
+
     pub(crate) fn departure(&self) -> DepartureCell {
         self.presence.as_ref().map(|it| it.departure.clone()).unwrap_or_default()
     }

@@ -3,10 +3,9 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use mcpbelt_core::internal::may_require_input;
+use mcpbelt_core::internal::{may_require_input, on_one_thread};
 use mcpbelt_core::{Message, Rejection, object_size, parsed_size, value_size};
 
-use super::parser::parse_large;
 use crate::base::{Budget, Charge, NoRoom, SMALL, Services};
 
 /// What an open request takes whatever its size: its futures, its timers, and buffers for its reply.
@@ -62,8 +61,8 @@ impl Admission {
             return Message::parse(message);
         }
         let (message, charge) = (message.clone(), std::mem::take(&mut self.charge));
-        let parse = Box::pin(services.unblock(move || (parse_large(&message), charge)));
-        let (parsed, charge) = parse.await;
+        let parse = move || (Message::parse(&message), charge);
+        let (parsed, charge) = Box::pin(services.unblock(|| on_one_thread(parse))).await;
         self.charge = charge;
         parsed
     }

@@ -3,6 +3,7 @@
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
+use futures_util::future::{BoxFuture, FutureExt};
 use mcpbelt_client::catalog::Caller;
 use mcpbelt_client::protocol::{JsonObject, Notification, RequestMeta};
 use mcpbelt_server::{Departure, Notifier, Request};
@@ -16,6 +17,7 @@ pub struct Forwarded {
     pub began: Instant,
     notify: Option<Arc<dyn Fn(Notification) + Send + Sync>>,
     departure: Box<dyn Fn() -> Departure + Send + Sync>,
+    departure_while_asking: Mutex<Option<BoxFuture<'static, Option<Departure>>>>,
 }
 
 impl Forwarded {
@@ -24,13 +26,19 @@ impl Forwarded {
         let began = Instant::now().checked_sub(age).unwrap_or_else(Instant::now);
         let notify = request.notifier().map(|it| Arc::new(growing_progress(it)) as _);
         let departure = Box::new(request.watch_departure());
+        let departure_while_asking = request.departure_while_asking().map(FutureExt::boxed).into();
         let Request { method, params, meta, .. } = request;
-        Self { method, params, meta: *meta, began, notify, departure }
+        Self { method, params, meta: *meta, began, notify, departure, departure_while_asking }
     }
 
     /// Once it is being dropped: whether its host cancelled it, and did not only time out or go.
     pub fn is_cancelled(&self) -> bool {
         (self.departure)() == Departure::Cancelled
+    }
+
+    /// For a round that asks a legacy host: why that left before it had answered, if it did.
+    pub fn departure_while_asking(&self) -> Option<BoxFuture<'static, Option<Departure>>> {
+        self.departure_while_asking.lock().unwrap_or_else(PoisonError::into_inner).take()
     }
 
     /// The host, as one who wants to hear "not finished" after `task_wait` at the latest.

@@ -4,7 +4,7 @@
 use std::collections::VecDeque;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use mcpbelt_client::protocol::{
@@ -12,6 +12,7 @@ use mcpbelt_client::protocol::{
     Unfinished, from_object, to_object,
 };
 use mcpbelt_client::{Client, Era, Error, drop_as_timeout};
+use mcpbelt_server::Departure;
 use serde_json::{Value, json};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until, timeout, timeout_at};
@@ -110,7 +111,7 @@ impl LongWork {
 
     /// One round of a host's `tools/call`. `tools` are the server's, if the call is of one of them.
     pub async fn call_tool(
-        &self,
+        self: &Arc<Self>,
         client: &Client,
         request: &Forwarded,
         tools: Option<TaskTools>,
@@ -139,8 +140,26 @@ impl LongWork {
             if let Some(state) = &asked.request_state {
                 self.asking.put(self.question_key(&request.params, state), guard.call.clone());
             }
+            if let Some(departure) = request.departure_while_asking() {
+                let (work, client, call) = (self.clone(), client.clone(), guard.call.clone());
+                tokio::spawn(async move {
+                    if let Some(departure) = departure.await {
+                        work.leave(&client, &call, departure == Departure::Cancelled);
+                    }
+                });
+            }
         }
         outcome
+    }
+
+    /// Deals with the task of a call whose host has left before its result.
+    fn leave(&self, client: &Client, call: &HostCall, is_cancelled: bool) {
+        let Some(task) = &call.task else { return };
+        if is_cancelled {
+            tokio::spawn(client.call_tool(&task.tools.cancel, task.arguments()).into_future());
+        } else {
+            self.timed_out.put(call.key, HostCall { left: Some(Instant::now()), ..call.clone() });
+        }
     }
 
     fn question_key(&self, params: &JsonObject, state: &str) -> u64 {
@@ -258,13 +277,8 @@ impl HostGuard<'_> {
 impl Drop for HostGuard<'_> {
     fn drop(&mut self) {
         let Self { work, client, call, .. } = &*self;
-        if let Some(task) = call.task.as_ref().filter(|_| !self.has_replied) {
-            if self.request.is_cancelled() {
-                tokio::spawn(client.call_tool(&task.tools.cancel, task.arguments()).into_future());
-            } else {
-                work.timed_out
-                    .put(call.key, HostCall { left: Some(Instant::now()), ..call.clone() });
-            }
+        if !self.has_replied {
+            work.leave(client, call, self.request.is_cancelled());
         }
         if self.is_following {
             work.followed.send_modify(|all| {

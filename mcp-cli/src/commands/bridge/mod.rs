@@ -35,7 +35,7 @@ const SERVERS_BYTES: usize = 1 << 30;
 struct Bridge {
     target: Target,
     client: OnceCell<Client>,
-    long_work: LongWork,
+    long_work: Arc<LongWork>,
 }
 
 /// How long a host's call is kept waiting for long work. `None` for ever.
@@ -55,7 +55,7 @@ impl TaskWait {
 pub async fn run(target: Target, TaskWait(task_wait): TaskWait) -> Result<(), Failure> {
     target.reach.as_ref().map_err(|failure| target.label_failure(failure.clone()))?;
     target.unsupported_keys().iter().for_each(warn);
-    let long_work = LongWork::new(task_wait, !target.is_started());
+    let long_work = Arc::new(LongWork::new(task_wait, !target.is_started()));
     let bridge = Arc::new(Bridge { target, client: OnceCell::new(), long_work });
     let forward = layer_fn(|_: Next| {
         let bridge = bridge.clone();

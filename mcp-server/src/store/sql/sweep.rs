@@ -4,7 +4,7 @@ use super::Sql;
 use super::statement::{Engine, Statement};
 use crate::store::StoreError;
 
-/// About how many rows of a batch are counted for one task. Most have fewer.
+/// How many rows of a batch are counted for one task, at least. Most have fewer.
 const ROWS_PER_TASK: usize = 20;
 
 impl<E: Engine> Sql<E> {
@@ -21,7 +21,7 @@ impl<E: Engine> Sql<E> {
 
     /// A task goes once its journal has, which for a long one takes many batches.
     async fn sweep_tasks(&self, limit: usize) -> Result<usize, StoreError> {
-        let (now, skip_locked) = (E::NOW, E::SKIP_LOCKED);
+        let now = E::NOW;
         let oldest = format!(
             "SELECT id FROM mcpbelt_tasks WHERE expires <= {now} ORDER BY expires LIMIT $1"
         );
@@ -29,19 +29,20 @@ impl<E: Engine> Sql<E> {
             self.0.read(Statement::new(oldest).count(limit.div_ceil(ROWS_PER_TASK))).await?;
         let mut ids =
             found.into_iter().map(|mut cells| cells.text()).collect::<Result<Vec<_>, _>>()?;
-        if ids.is_empty() {
-            return Ok(0);
-        }
+        let Some(first) = ids.first() else { return Ok(0) };
+        // The others are taken to be as long as the first, so that a long one has a batch to itself.
+        let each = self.rows_of(first, limit).await?.max(ROWS_PER_TASK);
+        ids.truncate(limit.div_ceil(each));
         // Two replicas that sweep take their locks in the same order.
         ids.sort();
         let has_expired = format!("id = $1 AND expires + 0 <= {now}");
         // A write that began just before the expiry must not revive a task that lacks some of its rows.
-        let bury =
-            format!("UPDATE mcpbelt_tasks SET expires = 0 WHERE {has_expired} AND expires > 0");
+        let bury = format!("UPDATE mcpbelt_tasks SET expires = 0 WHERE {has_expired}");
+        // As a range, for which no plan reads the whole journal.
         let rows = format!(
-            "DELETE FROM mcpbelt_journal WHERE task = $1 AND key IN ( \
-                 SELECT key FROM mcpbelt_journal WHERE task = $1 ORDER BY key LIMIT $2 {skip_locked} \
-             ) AND EXISTS (SELECT 1 FROM mcpbelt_tasks WHERE {has_expired})"
+            "DELETE FROM mcpbelt_journal WHERE task = $1 AND key <= (SELECT max(key) FROM ( \
+                 SELECT key FROM mcpbelt_journal WHERE task = $1 ORDER BY key LIMIT $2 \
+             ) AS batch) AND EXISTS (SELECT 1 FROM mcpbelt_tasks WHERE {has_expired})"
         );
         let task = format!(
             "DELETE FROM mcpbelt_tasks WHERE {has_expired} \
@@ -50,10 +51,19 @@ impl<E: Engine> Sql<E> {
         let mut statements = Vec::new();
         for id in &ids {
             statements.extend(E::HAS_PARALLEL_WRITERS.then(|| Statement::new(&bury).text(&**id)));
-            statements.push(Statement::new(&rows).text(&**id).count((limit / ids.len()).max(1)));
+            statements.push(Statement::new(&rows).text(&**id).count(limit / ids.len()));
             statements.push(Statement::new(&task).text(&**id));
         }
         self.0.transaction(statements).await.map(|_| ids.len())
+    }
+
+    /// Counts a task's rows, up to `limit`.
+    async fn rows_of(&self, task: &str, limit: usize) -> Result<usize, StoreError> {
+        let count = "SELECT count(*) FROM ( \
+                         SELECT key FROM mcpbelt_journal WHERE task = $1 ORDER BY key LIMIT $2 \
+                     ) AS batch";
+        let found = self.0.read(Statement::new(count).text(task).count(limit)).await?;
+        found.into_iter().map(|mut cells| Ok(cells.count()? as usize)).sum()
     }
 
     async fn sweep_table(
