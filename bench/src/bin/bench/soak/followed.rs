@@ -12,7 +12,7 @@ use mcpbelt_server::store::{self, Filter, Operator};
 use serde_json::json;
 
 use super::host::Host;
-use super::{Audit, Job, KILL_EVERY, STEP_MILLIS, lines};
+use super::{Audit, Job, STEP_MILLIS, kill_times, lines};
 
 /// How many hosts keep paying, each one payment after another.
 const PAYERS: usize = 4;
@@ -51,8 +51,9 @@ pub async fn soak(
     let (store, mut jobs) = (store::open(address).await?, BTreeMap::new());
     let (operator, all) =
         (Operator::new(store.clone()), Filter { limit: usize::MAX, ..Filter::default() });
+    let mut kill_times = kill_times();
     for landed in 0..kills {
-        tokio::time::sleep(KILL_EVERY).await;
+        kill_times.tick().await;
         ensure!(!callers.iter().all(|it| it.is_finished()), "the calls ended after {landed} kills");
         replicas[fastrand::usize(..3)].restart()?;
         for task in store.list_tasks(&all).await? {

@@ -16,7 +16,7 @@ use mcpbelt_conformance::Replica;
 use mcpbelt_server::store::{self, Operator};
 use rustix::process::Signal;
 use serde_json::json;
-use tokio::time::sleep;
+use tokio::time::{Interval, interval_at, sleep};
 
 use crate::stores::Stores;
 
@@ -72,6 +72,11 @@ pub async fn run(tasks: usize, kills: u32) -> Result<()> {
         ensure!(audit.run_again == 0, "finished steps were run again");
     }
     Ok(())
+}
+
+/// They do not slip by the time that reading every journal takes, or the tasks would end first.
+fn kill_times() -> Interval {
+    interval_at((Instant::now() + KILL_EVERY).into(), KILL_EVERY)
 }
 
 async fn begin(client: &Client, steps: u32, file: PathBuf) -> Result<(TaskHandle, Job)> {
@@ -145,12 +150,13 @@ async fn soak(
     let results = tokio::spawn(try_join_all(tasks.iter().map(|task| task.wait().into_future())));
 
     let operator = Operator::new(store::open(address).await?);
+    let mut kill_times = kill_times();
     for landed in 0..kills {
-        sleep(KILL_EVERY).await;
+        kill_times.tick().await;
         ensure!(
             !results.is_finished(),
             "the tasks ended after {landed} kills: {:?}",
-            results.await
+            results.await?.err()
         );
         replicas[fastrand::usize(..3)].restart()?;
         for job in &mut jobs {
