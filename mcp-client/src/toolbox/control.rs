@@ -4,10 +4,9 @@ use std::sync::OnceLock;
 
 use futures_util::future::BoxFuture;
 use mcpbelt_core::internal::opaque_debug;
-use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
-use super::work::UpstreamWork;
+use super::work::{Callee, UpstreamWork};
 
 type FindWork = dyn Fn() -> BoxFuture<'static, Option<UpstreamWork>> + Send + Sync;
 
@@ -26,24 +25,6 @@ struct Signals {
     is_held: bool,
     is_released: bool,
     work: Option<UpstreamWork>,
-}
-
-/// What a call has turned out to run, and so what the policy judges its result by.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub enum Callee {
-    /// A server's tool, for a model.
-    #[non_exhaustive]
-    Tool {
-        /// The server's name in the catalog.
-        server: String,
-        /// That server's name for the tool.
-        tool: String,
-    },
-    /// A script.
-    Script,
-    /// A server's tool, for a view. A view cannot be told that its call is not finished.
-    View,
 }
 
 impl CallControl {

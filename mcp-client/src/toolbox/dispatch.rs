@@ -3,10 +3,10 @@
 use mcpbelt_core::{CallToolParams, CallToolResult, Content, JsonObject, RpcError};
 
 use super::call::{GuardedCall, Refusal, Resume};
-use super::control::Callee;
 use super::outcome::{RoundOutcome, done, read_state, stamp_of};
 use super::round::Round;
 use super::route::Route;
+use super::work::Callee;
 use super::{builtin, skills};
 use crate::catalog::Entry;
 

@@ -12,12 +12,14 @@ use tokio::time::{Instant, timeout};
 
 use super::call::{GuardedCall, Stage, Target};
 use super::outcome::{RoundOutcome, rejection};
-use super::unfinished::MIN_WAIT;
 use super::work::Handle;
 use crate::catalog::{Caller, ForwardError, Upstream};
 use crate::follower::{Follower, PollTask, progress_of};
 
 pub(super) const OUTAGE_PAUSE: Duration = Duration::from_secs(1);
+
+/// A server that does not wait at all is asked no more often than this.
+pub(super) const MIN_WAIT: Duration = Duration::from_millis(250);
 
 /// How long a server that says "not finished" has to give a result that it holds already.
 const READ_BACK: Duration = Duration::from_secs(5);

@@ -7,10 +7,10 @@ use super::arguments::validate;
 use super::builtin::call_with;
 use super::call::{GuardedCall, PausedCall, Refusal, Resume, Stage, Target};
 use super::consent::{Consent, QUESTION};
-use super::control::Callee;
 use super::outcome::RoundOutcome;
 use super::route::Route;
 use super::rules::{Need, Rules, denial, is_shown};
+use super::work::Callee;
 use crate::catalog::Entry;
 use crate::unparsed;
 

@@ -63,7 +63,7 @@ use approvals::Approvals;
 use builtin::Builtin;
 #[cfg(feature = "code")]
 pub use code::{Sandbox, serve_sandbox};
-pub use control::{CallControl, Callee};
+pub use control::CallControl;
 pub use direct::ListedTool;
 pub use limits::Limits;
 pub use mcpbelt_core::Policy;
@@ -76,7 +76,7 @@ pub use round::Round;
 pub use rules::Rules;
 pub use task_tools::TaskToolCall;
 use tokio::sync::Semaphore;
-pub use work::{Cancellation, UpstreamWork};
+pub use work::{Callee, Cancellation, UpstreamWork};
 
 use crate::catalog::{Caller, Catalog, Health, Source, Status};
 use crate::lock;

@@ -3,11 +3,10 @@
 use mcpbelt_core::{ErrorCode, Item, JsonObject, RpcError, Tool};
 
 use super::call::{GuardedCall, PausedCall, Stage, Target};
-use super::control::Callee;
 use super::outcome::{RoundOutcome, read_state, rejection};
 use super::round::Round;
 use super::route::Route;
-use super::work::{Cancellation, Handle, UpstreamWork};
+use super::work::{Callee, Cancellation, Handle, UpstreamWork};
 use crate::catalog::ForwardError;
 use crate::follower::Follower;
 use crate::unparsed;

@@ -1,19 +1,14 @@
 //! Following a server that has said "not finished", with its own tool for waiting.
 
-use std::time::Duration;
-
 use mcpbelt_core::{CallToolParams, CallToolResult, JsonObject, Method, Outcome};
 use tokio::time::{Instant, sleep_until};
 
 use super::call::{GuardedCall, Stage, Target};
-use super::follow::{CancelOnDrop, OUTAGE_PAUSE, may_pass};
+use super::follow::{CancelOnDrop, MIN_WAIT, OUTAGE_PAUSE, may_pass};
 use super::outcome::{Questions, RoundOutcome};
 use super::work::{Handle, Ticket};
 use crate::catalog::ForwardError;
 use crate::drop_as_timeout;
-
-/// A server that does not wait at all is asked no more often than this.
-pub(super) const MIN_WAIT: Duration = Duration::from_millis(250);
 
 impl GuardedCall<'_> {
     /// Waits for the result or the next questions. `answered` is the `requestState` of the last

@@ -3,7 +3,23 @@
 use mcpbelt_core::{JsonObject, Unfinished};
 use serde::{Deserialize, Serialize, Serializer};
 
-use super::control::Callee;
+/// What a call has turned out to run, and so what the policy judges its result by.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Callee {
+    /// A server's tool, for a model.
+    #[non_exhaustive]
+    Tool {
+        /// The server's name in the catalog.
+        server: String,
+        /// That server's name for the tool.
+        tool: String,
+    },
+    /// A script.
+    Script,
+    /// A server's tool, for a view. A view cannot be told that its call is not finished.
+    View,
+}
 
 /// A call that goes on at its server, which any toolbox with that server can
 /// [wait for](super::Round::wait_for) or [cancel](super::Round::cancel).

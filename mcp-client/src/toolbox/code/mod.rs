@@ -20,9 +20,9 @@ use script::{STOP_GRACE, Script};
 use tokio::time::{Instant, timeout};
 
 use super::call::PausedCall;
-use super::control::Callee;
 use super::outcome::{RoundOutcome, asks, done, read_state};
 use super::round::Round;
+use super::work::Callee;
 
 impl Round<'_> {
     pub(super) async fn run_code(
