@@ -19,7 +19,6 @@ pub use error::Error;
 pub(crate) use error::handler_bug;
 pub use limits::Limits;
 pub use mcpbelt_core::Charge;
-pub(crate) use mcpbelt_core::internal::SMALL;
 pub(crate) use mcpbelt_core::{Budget, NoRoom};
 pub(crate) use on_drop::OnDrop;
 pub(crate) use platform::{Delivery, NEEDS_A_STORE, Platform};

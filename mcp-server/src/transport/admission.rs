@@ -6,7 +6,7 @@ use bytes::Bytes;
 use mcpbelt_core::internal::{may_require_input, on_one_thread};
 use mcpbelt_core::{Message, Rejection, object_size, parsed_size, value_size};
 
-use crate::base::{Budget, Charge, NoRoom, SMALL, Services};
+use crate::base::{Budget, Charge, NoRoom, Services};
 
 /// What an open request takes whatever its size: its futures, its timers, and buffers for its reply.
 const OPEN_REQUEST: usize = 4 * 1024;
@@ -37,8 +37,9 @@ impl Admission {
         Self { tree: parsed_size(message), charge }
     }
 
+    #[cfg(feature = "run")]
     pub(super) fn is_small(&self) -> bool {
-        self.tree <= SMALL
+        self.tree <= mcpbelt_core::internal::SMALL
     }
 
     /// `on_the_wire` is its length, with its headers.

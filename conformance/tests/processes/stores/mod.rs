@@ -12,7 +12,7 @@ use futures_util::TryStreamExt;
 use futures_util::future::join_all;
 use mcpbelt_client::protocol::{Notification, SubscriptionFilter};
 use mcpbelt_conformance::{Postgres, spare_port};
-use mcpbelt_server::store::{self, Store, StoreErrorKind, contract};
+use mcpbelt_server::store::{self, Put, Store, StoreErrorKind, contract};
 use mcpbelt_server::{Server, Tool};
 use serde_json::json;
 use tokio::net::{TcpListener, TcpStream};
@@ -249,11 +249,13 @@ async fn a_connection_that_refuses_writes_is_not_used_again() {
         let sql = format!("ALTER DATABASE {name} SET default_transaction_read_only = {value}");
         postgres.execute(&other, &sql).unwrap();
     };
+    let (namespace, key, value) = Default::default();
+    let write = Put { namespace, key, value, ttl: Duration::from_secs(60) };
     read_only("on");
-    assert_eq!(store.sweep(1).await.unwrap_err().kind(), StoreErrorKind::Unavailable);
+    assert_eq!(store.put(&write).await.unwrap_err().kind(), StoreErrorKind::Unavailable);
     read_only("off");
     tokio::time::sleep(Duration::from_millis(200)).await;
-    store.sweep(1).await.unwrap();
+    store.put(&write).await.unwrap();
 }
 
 #[tokio::test]

@@ -20,21 +20,21 @@ def objects(size):
 
 
 def result(size):
-    return '{"content":[],"structuredContent":{"items":%s}}' % objects(size)
+    return f'{{"content":[],"structuredContent":{{"items":{objects(size)}}}}}'
 
 
 def task(size, rest):
     times = '"createdAt":"2026-01-01T00:00:00Z","lastUpdatedAt":"2026-01-01T00:00:00Z"'
-    return '{"taskId":"%d",%s,"ttlMs":600000,"pollIntervalMs":50,%s}' % (size, times, rest)
+    return f'{{"taskId":"{size}",{times},"ttlMs":600000,"pollIntervalMs":50,{rest}}}'
 
 
 def call(name, size):
     if name == "objects":
         return "result", result(size)
     if name == "meta":
-        return "result", '{"content":[],"_meta":{"items":%s}}' % objects(size)
+        return "result", f'{{"content":[],"_meta":{{"items":{objects(size)}}}}}'
     if name == "error":
-        return "error", '{"code":1,"message":"No.","data":%s}' % objects(size)
+        return "error", f'{{"code":1,"message":"No.","data":{objects(size)}}}'
     if name == "task":
         return "result", task(size, '"resultType":"task","status":"working"')
     text = "x" * size if name == "text" else "Done."
@@ -64,17 +64,17 @@ def messages(request):
         return
     params = request.get("params", {})
     if params.get("name") == "log":
-        log = '{"level":"info","data":%s}' % objects(params["arguments"]["bytes"])
-        yield '{"jsonrpc":"2.0","method":"notifications/message","params":%s}' % log
+        log = '{{"level":"info","data":{}}}'.format(objects(params["arguments"]["bytes"]))
+        yield f'{{"jsonrpc":"2.0","method":"notifications/message","params":{log}}}'
     field, value = answer(request["method"], params)
-    yield '{"%s":%s,"jsonrpc":"2.0","id":%s}' % (field, value, json.dumps(request["id"]))
+    yield '{{"{}":{},"jsonrpc":"2.0","id":{}}}'.format(field, value, json.dumps(request["id"]))
 
 
 class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         replies = list(messages(json.loads(self.rfile.read(int(self.headers["Content-Length"])))))
         is_stream = TRANSPORT == "sse"
-        body = "".join("data: %s\n\n" % it for it in replies) if is_stream else "".join(replies[-1:])
+        body = "".join(f"data: {it}\n\n" for it in replies) if is_stream else "".join(replies[-1:])
         self.send_response(200 if replies else 202)
         self.send_header("Content-Type", "text/event-stream" if is_stream else "application/json")
         self.send_header("Content-Length", str(len(body)))
@@ -95,5 +95,5 @@ if TRANSPORT == "stdio":
 else:
     ThreadingHTTPServer.request_queue_size = 128
     server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-    print("http://127.0.0.1:%d/mcp" % server.server_port, flush=True)
+    print(f"http://127.0.0.1:{server.server_port}/mcp", flush=True)
     server.serve_forever()
