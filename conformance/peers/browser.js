@@ -19,7 +19,10 @@ export async function report(use) {
   const executablePath = execFileSync("sh", ["-c", "command -v chromium"], { encoding: "utf8" }).trim();
   const browser = await chromium.launch({ executablePath, args: ["--disable-gpu", "--disable-quic"] });
   try {
-    const page = await browser.newPage();
+    const context = await browser.newContext({ permissions: ["clipboard-read", "clipboard-write"] });
+    // oidc-provider's pages ask for a font.
+    await context.route(/^https:/, (route) => route.abort());
+    const page = await context.newPage();
     /** @type {string[]} */
     const uncaught = [];
     page.on("pageerror", (error) => uncaught.push(error.message));

@@ -16,6 +16,7 @@ mod output;
 mod own_list;
 mod preview;
 mod progress;
+mod project;
 mod questions;
 mod save;
 mod server;
@@ -40,12 +41,13 @@ use crate::commands::store::StoreCommand;
 use crate::failure::Failure;
 use crate::server::{ServerOptions, no_timeout, timeout_means};
 
-/// Lists and calls the tools, resources and prompts of MCP servers
+/// Makes, inspects and calls MCP servers, and serves many as one
 #[derive(Parser)]
 #[command(
     version,
     after_help = "\
 Examples:
+  mcpbelt new notes && cd notes && mcpbelt dev
   mcpbelt tools --url http://127.0.0.1:8000/mcp
   mcpbelt call search_logs pattern=timeout limit=5 --stdio 'log-server /var/log'
   mcpbelt import && mcpbelt servers
@@ -64,6 +66,12 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Make a server's project
+    New(project::new::New),
+    /// Build and run a project, again on each change, with a preview that follows it
+    Dev(project::dev::Dev),
+    /// Make an MCP Bundle and a server.json for the registry from a built server
+    Pack(Box<project::pack::Pack>),
     /// List the tools
     Tools(Options),
     /// List the resources and their templates
@@ -161,12 +169,12 @@ enum Command {
         #[arg(value_name = "SERVER", conflicts_with = "server")]
         name: Option<String>,
         /// How long a call waits for long work before the host hears that it is not finished: a time, or "forever"
-        #[arg(long, value_name = "TIME", env = "MCPBELT_TASK_WAIT", default_value = "45s", value_parser = commands::bridge::TaskWait::parse)]
+        #[arg(long, value_name = "TIME", env = "MCPBELT_TASK_WAIT", default_value = commands::bridge::TaskWait::USUAL, value_parser = commands::bridge::TaskWait::parse)]
         task_wait: commands::bridge::TaskWait,
         #[command(flatten)]
         server: ServerOptions,
     },
-    /// Try a server's tools, and see their views, on a local page
+    /// Try all that a server has, and see every message, on a local page
     Preview {
         /// Which server of the list
         #[arg(value_name = "SERVER", conflicts_with = "server")]
@@ -191,6 +199,9 @@ impl Command {
 
     async fn run(self) -> Result<(), Failure> {
         match self {
+            Self::New(new) => new.run(),
+            Self::Dev(dev) => dev.run().await,
+            Self::Pack(pack) => pack.run().await,
             Self::Tools(options) => commands::tools::list(&options).await,
             Self::Resources(options) => commands::resources::list(&options).await,
             Self::Prompts(options) => commands::prompts::list(&options).await,

@@ -1,5 +1,6 @@
 //! One server, and connecting to it or to many at once.
 
+use std::path::Path;
 use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
@@ -37,6 +38,26 @@ pub struct Target {
 }
 
 impl Target {
+    /// A program that is started as it is, and is in no list.
+    pub fn program(label: String, program: &Path, arguments: &[String]) -> Self {
+        let path = program.to_string_lossy();
+        let command = shlex::try_join([&*path].into_iter().chain(arguments.iter().map(|it| &**it)));
+        let command = command.unwrap_or_default();
+        let words = format!("--stdio {}", shlex::try_quote(&command).unwrap_or_default());
+        Self {
+            skills_name: label.clone(),
+            label,
+            words,
+            timeout: None,
+            startup: None,
+            listed: None,
+            overrides: Overrides::default(),
+            #[cfg(unix)]
+            kept: None,
+            reach: Ok(Reach::Stdio(Stdio::new(program).args(arguments))),
+        }
+    }
+
     pub fn is_started(&self) -> bool {
         matches!(self.reach, Ok(Reach::Stdio(_)))
     }
@@ -64,11 +85,21 @@ impl Target {
         if self.listed.is_some() { format!("{}/{item}", self.label) } else { item.into() }
     }
 
-    pub fn without_workers(mut self) -> Self {
+    /// Changes how it is started, if it is.
+    pub fn map_child(mut self, change: impl FnOnce(Stdio) -> Stdio) -> Self {
         if let Ok(Reach::Stdio(child)) = self.reach {
-            self.reach = Ok(Reach::Stdio(without_workers(child)));
+            self.reach = Ok(Reach::Stdio(change(child)));
         }
         self
+    }
+
+    pub fn without_workers(self) -> Self {
+        self.map_child(without_workers)
+    }
+
+    /// Has a server that is built on our crate show its tasks' steps.
+    pub fn with_timeline(self) -> Self {
+        self.map_child(|child| child.env("MCPBELT_TIMELINE", "true"))
     }
 
     /// A client for lists. It declares what `call` does, since a legacy server may list by that.

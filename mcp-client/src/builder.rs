@@ -6,7 +6,7 @@ use futures_util::FutureExt;
 use mcpbelt_core::internal::opaque_debug;
 use mcpbelt_core::{
     Budget, ClientCapabilities, ElicitResult, ElicitationCapability, Flaw, Implementation,
-    JsonObject, RequestMeta, TASKS_EXTENSION,
+    JsonObject, RequestMeta, Revision, TASKS_EXTENSION,
 };
 #[expect(deprecated)]
 use mcpbelt_core::{CreateMessageParams, CreateMessageResult, Root};
@@ -18,9 +18,10 @@ use crate::connection::Connection;
 use crate::detect::detect;
 use crate::flaws::FlawReporter;
 use crate::layer::{BoxedLayer, Next, Request, Sender};
+use crate::traffic::Tap;
 use crate::transport::OpenOptions;
 use crate::wire::intake::Intake;
-use crate::{BoxError, Cache, Client, Era, Error, Limits, Question, Transport};
+use crate::{BoxError, Cache, Client, Era, Error, Limits, Question, Traffic, Transport};
 
 /// A client that is not connected yet. [`Client::builder`] makes one.
 #[derive(Clone)]
@@ -29,9 +30,10 @@ pub struct Builder {
     info: Implementation,
     pub(crate) limits: Limits,
     cache: Option<Cache>,
-    era: Option<Era>,
+    revision: Option<Revision>,
     layers: Vec<BoxedLayer>,
     flaws: FlawReporter,
+    tap: Tap,
     pub(crate) capabilities: ClientCapabilities,
     pub(crate) handlers: Handlers,
 }
@@ -44,9 +46,10 @@ impl Default for Builder {
             info: Implementation::new("mcpbelt", env!("CARGO_PKG_VERSION")),
             limits: Limits::default(),
             cache: None,
-            era: None,
+            revision: None,
             layers: Vec::new(),
             flaws: FlawReporter::default(),
+            tap: Tap::default(),
             capabilities: ClientCapabilities::new().with_tasks(),
             handlers: Handlers::default(),
         }
@@ -103,8 +106,23 @@ impl Builder {
     }
 
     /// Speaks only this era, instead of finding out which the server speaks.
-    pub fn era(mut self, era: Era) -> Self {
-        self.era = Some(era);
+    pub fn era(self, era: Era) -> Self {
+        self.revision(match era {
+            Era::Modern => Revision::LATEST,
+            Era::Legacy => Revision::LATEST_LEGACY,
+        })
+    }
+
+    /// Opens with this revision, as a host of its time would. A legacy server may answer with another.
+    pub fn revision(mut self, revision: Revision) -> Self {
+        self.revision = Some(revision);
+        self
+    }
+
+    /// Calls `observe` with each message in either direction, and with a child's stderr. It runs where
+    /// they are read and written, so it must not block. Messages may hold secrets.
+    pub fn on_traffic(mut self, observe: impl Fn(Traffic) + Send + Sync + 'static) -> Self {
+        self.tap = Tap(Some(Arc::new(observe)));
         self
     }
 
@@ -145,7 +163,7 @@ impl Builder {
         let flaws = self.flaws.fork();
         let options = OpenOptions {
             limits: self.limits.clone(),
-            intake: Intake::new(&self.limits, flaws.clone()),
+            intake: Intake::new(&self.limits, flaws.clone(), self.tap),
             one_caller: self.handlers.one_caller,
         };
         let wire = transport.into().open(options)?;
@@ -173,7 +191,7 @@ impl Builder {
             flaws,
         };
         let mut connection = Arc::new(modern);
-        let (server, legacy) = match detect(&connection, self.era).await {
+        let (server, legacy) = match detect(&connection, self.revision).await {
             Ok(found) => found,
             Err(error) => {
                 connection.wire.close().await;

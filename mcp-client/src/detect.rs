@@ -33,10 +33,13 @@ type Probed = Result<DiscoverResult, Error>;
 /// The server's description and, if it is of the legacy era, the wire to it.
 type Found = (DiscoverResult, Option<Legacy>);
 
-pub(crate) async fn detect(modern: &Arc<Connection>, era: Option<Era>) -> Result<Found, Error> {
-    match era {
-        Some(Era::Modern) => return Ok((probe(modern).await?, None)),
-        Some(Era::Legacy) => return initialize(modern, Revision::LATEST_LEGACY).await,
+pub(crate) async fn detect(
+    modern: &Arc<Connection>,
+    chosen: Option<Revision>,
+) -> Result<Found, Error> {
+    match chosen {
+        Some(revision) if revision.is_legacy() => return initialize(modern, revision).await,
+        Some(_) => return Ok((probe(modern).await?, None)),
         None => {}
     }
     if modern.cache.is_legacy() {

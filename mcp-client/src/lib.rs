@@ -104,6 +104,7 @@ mod throttle;
 #[cfg(feature = "toolbox")]
 pub mod toolbox;
 mod tools;
+mod traffic;
 mod transport;
 mod unfinished;
 mod unparsed;
@@ -128,6 +129,7 @@ pub use self::limits::Limits;
 pub use self::listen::Subscription;
 pub use self::pages::{Page, Pages, Skipped};
 pub use self::tasks::{Detached, TaskHandle};
+pub use self::traffic::Traffic;
 #[cfg(feature = "http")]
 pub use self::transport::Http;
 #[cfg(feature = "stdio")]

@@ -19,6 +19,10 @@ pub const TASKS_EXTENSION: &str = "io.modelcontextprotocol/tasks";
 /// extension itself has only `statusMessage`.
 pub const TASK_PROGRESS_KEY: &str = "mcpbelt/progress";
 
+/// The key under which an mcpbelt server lists a task's latest runs, steps and retries in its `_meta`,
+/// if it has `MCPBELT_TIMELINE`.
+pub const TASK_TIMELINE_KEY: &str = "mcpbelt/timeline";
+
 /// Where a task stands.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

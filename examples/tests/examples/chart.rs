@@ -87,3 +87,23 @@ async fn too_many_lines_are_cut_short_and_a_bad_time_is_refused() {
     let refusal = logs.call("chart_errors", json!({"from": "noon"})).await.unwrap_err();
     assert!(refusal.contains("`noon` is not a time"), "{refusal}");
 }
+
+#[tokio::test]
+async fn a_line_from_a_clock_that_was_not_set_does_not_stretch_the_period() {
+    let recent = "2026-07-28 09:00:00 ERROR a\n2026-07-28 09:10:00 ERROR b\n";
+    let mut expected = chart(recent).await;
+    for quiet in ["1970-01-01 00:00:00 INFO", "9999-01-01 00:00:00 INFO"] {
+        assert_eq!(chart(&format!("{quiet}\n{recent}")).await, expected);
+    }
+    expected["strays"] = 1.into();
+    for stray in ["1970-01-01 00:00:00 ERROR", "0001-01-01 00:00:00 ERROR"] {
+        assert_eq!(chart(&format!("{stray}\n{recent}")).await, expected);
+    }
+}
+
+#[tokio::test]
+async fn a_period_that_ends_before_it_begins_is_refused() {
+    let period = json!({"from": "2026-07-28T10:00:00Z", "to": "2026-07-28T09:00:00Z"});
+    let refusal = Logs::new(&[("a.log", b"")]).call("chart_errors", period).await.unwrap_err();
+    assert!(refusal.contains("`from` is after `to`"), "{refusal}");
+}

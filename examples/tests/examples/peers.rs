@@ -40,6 +40,8 @@ fn a_click_on_a_bar_shows_its_lines_as_text() {
             "scheme": "dark",
             "zoomedIn": "2 errors",
             "zoomedOut": "3 errors",
+            "gone": "These lines are no longer there",
+            "afterwards": 0,
             "height": null,
             "uncaught": [],
         })

@@ -168,13 +168,24 @@ impl Home {
         Self(home)
     }
 
+    pub fn variables(&self) -> Vec<(&'static str, std::path::PathBuf)> {
+        let folders = ["HOME", "XDG_CONFIG_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME", "APPDATA"];
+        let logins = ("MCPBELT_CREDENTIALS", self.0.path().join("credentials.json"));
+        folders.map(|name| (name, self.0.path().into())).into_iter().chain([logins]).collect()
+    }
+
+    pub fn process(&self, arguments: &[&str]) -> std::process::Command {
+        let mut command = std::process::Command::new(MCPBELT);
+        command
+            .envs(self.variables())
+            .env_remove("CODEX_HOME")
+            .current_dir(&self.0)
+            .args(arguments);
+        command
+    }
+
     pub fn command(&self, arguments: &[&str]) -> assert_cmd::Command {
-        let mut command = assert_cmd::Command::new(MCPBELT);
-        for name in ["HOME", "XDG_CONFIG_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME", "APPDATA"] {
-            command.env(name, self.0.path());
-        }
-        command.env("MCPBELT_CREDENTIALS", self.0.path().join("credentials.json"));
-        command.env_remove("CODEX_HOME").current_dir(&self.0).args(arguments);
+        let mut command = assert_cmd::Command::from_std(self.process(arguments));
         command.timeout(Duration::from_secs(60));
         command
     }

@@ -34,6 +34,8 @@ mod overrides;
 mod plugins;
 mod policy;
 mod preview;
+#[cfg(unix)]
+mod project;
 mod questions;
 mod results;
 mod scripting;

@@ -16,9 +16,10 @@ use super::OpenOptions;
 use super::lines::{read_lines, write_lines};
 use super::link::{Driver, Link};
 use super::stderr_tail::StderrTail;
-use crate::Error;
 use crate::error::explain;
+use crate::traffic::Tap;
 use crate::wire::multiplex::Closed;
+use crate::{Error, Traffic};
 
 /// How long a child has to exit after its stdin is closed, and again after SIGTERM.
 const EXIT_TIMEOUT: Duration = Duration::from_secs(2);
@@ -86,7 +87,8 @@ pub(super) fn start(
     let (link, Driver { reader, writer, mut end_wanted }) = Link::new(options);
     let (multiplex, stderr_tail) = (link.multiplex.clone(), link.stderr_tail.clone());
     let mut writer = tokio::spawn(writer.run(write_lines(stdin)));
-    let logger = tokio::spawn(read_stderr(stderr, show_stderr, stderr_tail.clone()));
+    let tap = options.intake.tap.clone();
+    let logger = tokio::spawn(read_stderr(stderr, show_stderr, stderr_tail.clone(), tap));
     let lines = read_lines(stdout, options.limits.message_bytes, options.limits.memory.clone());
     let mut reader = tokio::spawn(reader.run(lines));
     tokio::spawn(async move {
@@ -121,11 +123,13 @@ async fn read_stderr(
     stderr: ChildStderr,
     show: bool,
     stderr_tail: Arc<StderrTail>,
+    tap: Tap,
 ) -> io::Result<()> {
     let mut lines =
         pin!(read_lines(stderr, LINE_BYTES, Default::default()).map_ok(|line| line.bytes));
     while let Some(line) = lines.try_next().await? {
         stderr_tail.push(&line);
+        tap.show(Traffic::Stderr(line.trim_ascii_end()));
         if show {
             let _ = io::Write::write_all(&mut io::stderr(), &line);
         }

@@ -17,11 +17,12 @@ use super::OpenOptions;
 use super::indented::IndentedMessage;
 use super::stderr_tail::StderrTail;
 use crate::throttle::LogThrottle;
+use crate::traffic::Tap;
 use crate::wire::intake::Intake;
 use crate::wire::line::Line;
 use crate::wire::multiplex::{Multiplex, Outgoing};
 use crate::wire::{Carrier, Incoming, Listener, Wire};
-use crate::{Error, lock};
+use crate::{Error, Traffic, lock};
 
 /// How long closing waits for a server that does not read.
 const FLUSH_TIMEOUT: Duration = Duration::from_millis(200);
@@ -52,7 +53,7 @@ impl Link {
             stderr_tail: stderr_tail.clone(),
             intake: intake.clone(),
         };
-        let writer = Writer { multiplex: multiplex.clone(), unwritten };
+        let writer = Writer { multiplex: multiplex.clone(), unwritten, tap: intake.tap.clone() };
         (Self { multiplex, stderr_tail, end }, Driver { reader, writer, end_wanted })
     }
 }
@@ -68,7 +69,7 @@ impl Reader {
         self,
         messages: impl Stream<Item = io::Result<Line>>,
     ) -> io::Result<()> {
-        let Intake { message_bytes, memory, flaws, .. } = self.intake;
+        let Intake { message_bytes, memory, flaws, tap, .. } = self.intake;
         let (mut messages, mut indented) =
             (pin!(messages), IndentedMessage::new(message_bytes, memory));
         while let Some(Line { bytes, length, charge }) = messages.try_next().await? {
@@ -79,6 +80,7 @@ impl Reader {
             let message = Bytes::from(bytes);
             match charge {
                 Ok(charge) => {
+                    tap.show(Traffic::Received { message: &message[..length], status: None });
                     // A banner or a log line is no reason to give up.
                     if !self.multiplex.receive(&message, charge).await && length > 0 {
                         self.stderr_tail.push(&message);
@@ -100,6 +102,7 @@ impl Reader {
 pub(super) struct Writer {
     multiplex: Arc<Multiplex>,
     unwritten: mpsc::UnboundedReceiver<Outgoing>,
+    tap: Tap,
 }
 
 impl Writer {
@@ -110,6 +113,7 @@ impl Writer {
         let mut sink = pin!(sink);
         while let Some(mut outgoing) = self.unwritten.recv().await {
             if let Some(message) = self.multiplex.take(&mut outgoing) {
+                self.tap.show(Traffic::Sent { message: &message, headers: None });
                 sink.feed(String::from_utf8(message).map_err(io::Error::other)?).await?;
             }
             if self.unwritten.is_empty() {

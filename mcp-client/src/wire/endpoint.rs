@@ -11,7 +11,7 @@ use mcpbelt_core::{DiscoverParams, Method as _, headers};
 
 use super::events::{Body, Reply};
 use super::intake::Intake;
-use crate::Error;
+use crate::{Error, Traffic};
 
 /// One HTTP request.
 pub(crate) struct Fetch {
@@ -109,6 +109,9 @@ impl Endpoint {
         }
         let purpose = Purpose::of(target, &more);
         headers.extend(more);
+        if !body.is_empty() {
+            self.intake.tap.show(Traffic::Sent { message: &body, headers: Some(&headers) });
+        }
         let (target, intake) = (target.map(str::to_owned), self.intake.clone());
         (self.fetch)(Fetch { method, target, headers, body, purpose }).map_ok(move |response| {
             let (head, body) = response.into_parts();

@@ -17,7 +17,7 @@ use super::intake::{Intake, Parsed};
 use super::lossy::LossyUtf8;
 use crate::throttle::LogThrottle;
 use crate::unparsed::Place;
-use crate::{BoxError, Error, lock};
+use crate::{BoxError, Error, Traffic, lock};
 
 pub(crate) type Body = UnsyncBoxBody<Bytes, BoxError>;
 pub(crate) type Events = BoxStream<'static, Result<Event, Error>>;
@@ -92,6 +92,7 @@ impl Reply {
             }
         }
         let bytes = Bytes::from(bytes);
+        self.intake.tap.show(Traffic::Received { message: &bytes, status: Some(status) });
         let Parsed { mut messages, charge: _held, .. } =
             self.intake.parse(&bytes, charge, || place).await?;
         let start = bytes.trim_ascii_start();
@@ -156,7 +157,11 @@ impl Reply {
             }
             error => Error::protocol(error),
         });
+        let (tap, status) = (self.intake.tap, Some(self.head.status));
         let with_charge = move |sse: Sse| {
+            if let Some(data) = sse.data.as_ref().filter(|data| !data.is_empty()) {
+                tap.show(Traffic::Received { message: data.as_bytes(), status });
+            }
             let Buffered { bytes, charge } = &mut *lock(&unparsed);
             *bytes = 0;
             Event { charge: charge.split_off(sse.data.as_ref().map_or(0, String::len)), sse }

@@ -10,6 +10,7 @@ use mcpbelt_core::{
 use crate::blocking::PARSING;
 use crate::flaws::FlawReporter;
 use crate::memory::Memory;
+use crate::traffic::Tap;
 use crate::unparsed::Place;
 use crate::{Error, Limits};
 
@@ -36,6 +37,7 @@ pub(crate) struct Intake {
     log_bytes: usize,
     pub(crate) memory: Memory,
     pub(crate) flaws: FlawReporter,
+    pub(crate) tap: Tap,
 }
 
 /// One message, or those of a batch.
@@ -61,9 +63,9 @@ impl Parsed {
 }
 
 impl Intake {
-    pub(crate) fn new(limits: &Limits, flaws: FlawReporter) -> Self {
+    pub(crate) fn new(limits: &Limits, flaws: FlawReporter, tap: Tap) -> Self {
         let Limits { message_bytes, parsed_bytes, log_bytes, .. } = *limits;
-        Self { message_bytes, parsed_bytes, log_bytes, memory: limits.memory.clone(), flaws }
+        Self { message_bytes, parsed_bytes, log_bytes, memory: limits.memory.clone(), flaws, tap }
     }
 
     /// `charge` is what the bytes were charged as they came. `place` is asked only for a large message.

@@ -20,6 +20,7 @@ pub(crate) struct Services {
     pub(crate) limits: Limits,
     /// How long a request without the Tasks extension follows its task. `None` for ever.
     pub(crate) task_wait: Option<Duration>,
+    pub(crate) keeps_timeline: bool,
     pub(crate) budget: Arc<Budget>,
     /// One for each piece of [costly work](Self::unblock) that may run at once.
     pub(crate) blocking_slots: Arc<Semaphore>,

@@ -81,6 +81,10 @@ impl Journal {
         self.entries.contains_key(&(kind, key.to_owned()))
     }
 
+    pub(super) fn keys(&self, kind: Kind) -> impl Iterator<Item = &str> {
+        self.entries.keys().filter(move |(it, _)| *it == kind).map(|(_, key)| key.as_str())
+    }
+
     pub(super) fn get(&self, kind: Kind, key: &str) -> Option<Value> {
         self.entries.get(&(kind, key.to_owned())).map(|json| read(json))
     }

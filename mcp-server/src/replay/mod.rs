@@ -18,6 +18,7 @@ mod round;
 mod sleep;
 mod state;
 mod steps;
+mod timeline;
 mod used_states;
 
 pub(crate) use claim::{Claim, Claimed, RETRY_PAUSE, WANTED_EVERY};
@@ -28,4 +29,5 @@ pub(crate) use journal::{Entry, Journal, Kind, Written};
 pub(crate) use ledger::Ledger;
 pub(crate) use round::{Phase, Report, Round};
 pub(crate) use state::{Binding, Opened, Resumed, Seed};
+pub(crate) use timeline::{Happening, Timeline};
 pub(crate) use used_states::UsedStates;

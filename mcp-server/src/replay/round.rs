@@ -10,7 +10,7 @@ use mcpbelt_core::{InputRequest, RpcError};
 use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 
-use super::{Journal, Kind, Written};
+use super::{Journal, Kind, Timeline, Written};
 use crate::base::Services;
 
 pub(crate) struct Round {
@@ -88,6 +88,8 @@ pub(crate) struct Report {
     pub(crate) done: Option<u64>,
     pub(crate) total: Option<u64>,
     pub(crate) message: Option<String>,
+    #[serde(default, skip_serializing_if = "Timeline::is_empty")]
+    pub(crate) timeline: Timeline,
 }
 
 impl Round {

@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 use mcpbelt_core::RpcError;
 
 use super::round::Withdraw;
-use super::{Kind, Round};
+use super::{Happening, Kind, Round};
 
 /// A shorter sleep costs less than a replay would.
 const WORTH_YIELDING: Duration = Duration::from_secs(1);
@@ -20,6 +20,7 @@ impl Round {
         let runtime = &self.services.runtime;
         self.forbid_inside_step(key)?;
         let end = runtime.since_epoch() + duration.min(LONGEST);
+        let name = key;
         let (key, end) = {
             let mut round = self.lock();
             let key = round.occasion(Kind::Sleep, key);
@@ -30,6 +31,9 @@ impl Round {
         };
         let left = runtime.until(end);
         let yields = self.is_task && left >= WORTH_YIELDING;
+        if yields {
+            self.record(Happening::Sleep, format_args!("{name}, for {left:.0?}"));
+        }
         self.update(|round| round.sleeps.insert(key.clone(), yields.then_some(end)));
         let _withdraw = Withdraw(self, |round| _ = round.sleeps.remove(&key));
         if left.is_zero() {

@@ -6,7 +6,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::error::unreadable;
-use super::{Kind, Phase, Round};
+use super::{Happening, Kind, Phase, Round};
 use crate::base::{digest, handler_bug};
 
 impl Round {
@@ -24,10 +24,12 @@ impl Round {
         let result = match self.begin_step(key)? {
             Begun::Remembered(result) => Ok(result),
             Begun::Running(step) if self.may_begin_step().await => {
+                self.record(Happening::StepBegan, key);
                 let result = self.inside_step(key, work()).await;
                 let result = result.and_then(|result| Ok(serde_json::to_value(result)?));
-                if let Ok(result) = &result {
-                    step.finish(result).await;
+                match &result {
+                    Ok(result) => step.finish(result).await,
+                    Err(_) => self.record(Happening::StepFailed, key),
                 }
                 result
             }
@@ -118,6 +120,7 @@ impl RunningStep<'_> {
                 round.journal.append(Kind::Step, self.key, result);
             }
         }
+        self.round.record(Happening::StepFinished, self.key);
         if self.round.is_task { self.round.save().await } else { self.round.save_soon() }
     }
 }

@@ -128,6 +128,7 @@ fn services(config: &Config) -> Services {
         result_meta: json!(ResultMeta::new().server_info(config.info.clone())).to_string(),
         limits: config.limits.clone(),
         task_wait: config.task_wait,
+        keeps_timeline: config.keeps_timeline,
         budget: config.budget.clone().unwrap_or_else(|| config.limits.budget()),
         blocking_slots: Arc::new(Semaphore::new(BLOCKING_SLOTS)),
         runtime: config.runtime.clone(),

@@ -64,6 +64,7 @@ pub(super) struct Config {
     pub(super) store: Source,
     pub(super) role: Role,
     pub(super) task_wait: Option<Duration>,
+    pub(super) keeps_timeline: bool,
     #[cfg(feature = "webhooks")]
     pub(super) webhooks: webhooks::Settings,
     #[cfg(feature = "webhooks")]
@@ -100,6 +101,7 @@ impl Config {
             store: Source::default(),
             role: Role::default(),
             task_wait: Some(TASK_WAIT),
+            keeps_timeline: false,
             #[cfg(feature = "webhooks")]
             webhooks: webhooks::Settings::default(),
             #[cfg(feature = "webhooks")]

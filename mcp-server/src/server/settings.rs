@@ -9,7 +9,7 @@ use mcpbelt_core::JsonObject;
 use super::Server;
 use crate::base::variables::{
     ALLOWED_ORIGINS, DEPLOYMENT, LAMBDA_API, LAMBDA_MEMORY, LEGACY, LISTEN, PUBLIC_URL, ROLE,
-    SECRET, STORE, STREAMING, TASK_WAIT, TRUST_PROXY, Vars, check_spelling, list,
+    SECRET, STORE, STREAMING, TASK_WAIT, TIMELINE, TRUST_PROXY, Vars, check_spelling, list,
 };
 use crate::base::{Error, NEEDS_A_STORE};
 use crate::extensions::tasks::Role;
@@ -81,6 +81,14 @@ impl Server {
     #[must_use]
     pub fn task_wait(self, wait: impl Into<Option<Duration>>) -> Self {
         self.edit(|server| server.task_wait = wait.into())
+    }
+
+    /// Shows each task's latest 200 runs, steps, retries and sleeps to its caller, for `mcpbelt preview`.
+    /// It is for development: callers then read the steps' keys, and the errors that are retried.
+    /// `MCPBELT_TIMELINE`.
+    #[must_use]
+    pub fn timeline(self, is_kept: bool) -> Self {
+        self.edit(|server| server.keeps_timeline = is_kept)
     }
 
     /// The endpoint's URL as clients see it. Its host and origin are accepted, and it is the
@@ -195,6 +203,9 @@ impl Server {
         }
         if let Some(wait) = vars.get(TASK_WAIT)? {
             self = self.task_wait(parse_wait(&wait)?);
+        }
+        if let Some(is_kept) = vars.flag(TIMELINE)? {
+            self = self.timeline(is_kept);
         }
         if let Some(url) = vars.get(PUBLIC_URL)? {
             self = self.public_url(&url)?;

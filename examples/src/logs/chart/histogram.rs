@@ -24,10 +24,22 @@ impl Histogram {
     pub fn add(&mut self, second: i64, count: u64) {
         self.put(second, count);
         while self.ends().is_some_and(|[first, last]| (last - first) / self.width >= MOST_BARS) {
-            self.width = WIDTHS.into_iter().find(|&it| it > self.width).unwrap_or(self.width * 2);
-            for (second, count) in std::mem::take(&mut self.counts) {
-                self.put(second, count);
-            }
+            self.widen();
+        }
+    }
+
+    /// Adds another's bars, each of which stays whole.
+    pub fn merge(&mut self, other: &Self) {
+        while self.width < other.width {
+            self.widen();
+        }
+        other.counts.iter().for_each(|(&second, &count)| self.add(second, count));
+    }
+
+    fn widen(&mut self) {
+        self.width = WIDTHS.into_iter().find(|&it| it > self.width).unwrap_or(self.width * 2);
+        for (second, count) in std::mem::take(&mut self.counts) {
+            self.put(second, count);
         }
     }
 

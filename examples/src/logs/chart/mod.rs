@@ -1,6 +1,7 @@
 //! `chart_errors`, its view, and `error_lines`, which the view calls for the lines behind a bar.
 
 mod histogram;
+mod strays;
 
 use std::ops::{ControlFlow, Range};
 
@@ -10,7 +11,7 @@ use mcpbelt_server::{Args, Context, Json, State, ToolError, View};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use self::histogram::Histogram;
+use self::strays::Spans;
 use super::entry::{self, Level};
 use super::folder::{Folder, Found};
 use super::lines::{Line, SHOWN_CHARS, scan};
@@ -47,6 +48,10 @@ pub struct Chart {
     errors: u64,
     /// Errors whose line has no time that can be read. They are in no bar.
     undated: u64,
+    /// Errors that are dated years before or after all the others, as by a clock that was not set.
+    /// They are in no bar.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    strays: Option<u64>,
     /// How long each bar lasts.
     bar_seconds: i64,
     /// The first, the last, and those between that have errors.
@@ -68,22 +73,24 @@ pub async fn chart(
     Args(selection): Args<Selection>,
 ) -> Result<Json<Chart>, ToolError> {
     blocking(move || {
-        let (mut histogram, mut undated) = (Histogram::default(), 0);
+        let (mut spans, mut undated) = (Spans::default(), 0);
         let problems = selection.scan(&cx, &folder, |_, level, second| {
             // Other levels count for nothing, but show how long it was quiet.
             let errors = u64::from(level == Level::Error);
             match second {
-                Some(second) => histogram.add(second, errors),
+                Some(second) => spans.add(second, errors),
                 None => undated += errors,
             }
             ControlFlow::Continue(())
         })?;
+        let (histogram, strays) = spans.without_strays();
         let bars = histogram.bars().map(|(second, errors)| {
             Ok(Bar { from: Timestamp::from_second(second)?.to_string(), errors })
         });
         let bars: Vec<_> = bars.collect::<Result<_, jiff::Error>>()?;
         let errors = bars.iter().map(|bar| bar.errors).sum();
-        Ok(Json(Chart { errors, undated, bar_seconds: histogram.width(), bars, problems }))
+        let (strays, bar_seconds) = ((strays > 0).then_some(strays), histogram.width());
+        Ok(Json(Chart { errors, undated, strays, bar_seconds, bars, problems }))
     })
     .await
 }
@@ -143,6 +150,10 @@ impl Selection {
                 ToolError::new(format!("`{text}` is not a time like 2026-07-28T09:00:00Z."))
             }),
         };
-        Ok(bound(&self.from, i64::MIN)?..bound(&self.to, i64::MAX)?)
+        let period = bound(&self.from, i64::MIN)?..bound(&self.to, i64::MAX)?;
+        if period.start > period.end {
+            return Err(ToolError::new("`from` is after `to`, so no time is between them."));
+        }
+        Ok(period)
     }
 }

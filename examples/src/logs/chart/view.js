@@ -4,9 +4,9 @@
 /**
  * @typedef {{glob?: string, from?: string, to?: string}} Selection
  * @typedef {{file: string, reason: string}} Problem
- * @typedef {{errors: number, undated: number, bar_seconds: number,
+ * @typedef {{errors: number, undated: number, strays?: number, bar_seconds: number,
  *   bars: {from: string, errors: number}[], problems?: Problem[]}} Chart
- * @typedef {{matches: {file: string, line: number, text: string}[], truncated: boolean}} Lines
+ * @typedef {{matches: {file: string, line: number, text: string}[], truncated: boolean, problems?: Problem[]}} Lines
  * @typedef {{isError?: boolean, content?: {text?: string}[], structuredContent?: any}} Result
  */
 
@@ -59,26 +59,37 @@ let clicks = 0;
 /** @param {Result} result @param {(value: any) => void} show */
 function present({ isError, content, structuredContent }, show) {
   if (structuredContent && !isError) show(structuredContent);
-  else part("notes").textContent = content?.[0]?.text ?? "The call failed.";
+  else part("failure").textContent = content?.[0]?.text ?? "The call failed.";
 }
 
 /** @param {string} name @param {Selection} selection @param {(value: any) => void} show */
 async function call(name, selection, show) {
   const click = ++clicks;
+  setBusy(true);
   const result = await request("tools/call", { name, arguments: selection }).catch((error) => ({
     isError: true,
     content: [{ text: error.message }],
   }));
   if (click !== clicks) return;
-  part("shown").textContent = "";
+  setBusy(false);
   present(result, show);
 }
+
+/** Whatever begins or ends takes the last failure away. @param {boolean} isBusy */
+function setBusy(isBusy) {
+  part("busy").hidden = !isBusy;
+  part("failure").textContent = "";
+}
+
+/** @param {Problem} problem */
+const describe = ({ file, reason }) => `${file}: ${reason}`;
 
 /** @param {Chart[]} stack */
 function draw(stack) {
   charts = stack;
   clicks++;
-  const { errors, undated, bar_seconds, bars, problems = [] } = stack[stack.length - 1];
+  setBusy(false);
+  const { errors, undated, strays, bar_seconds, bars, problems = [] } = stack[stack.length - 1];
   const counts = new Map(bars.map((bar) => [Date.parse(bar.from), bar.errors]));
   const [first, last, width] = [Math.min(...counts.keys()), Math.max(...counts.keys()), bar_seconds * 1000];
   const peak = Math.max(1, ...counts.values());
@@ -87,7 +98,8 @@ function draw(stack) {
   part("scale").textContent = errors ? `${duration(bar_seconds)} a bar. Choose one to see its lines.` : "";
   part("notes").textContent = [
     ...(undated ? [`Not shown: ${counted(undated, "error")} without a time.`] : []),
-    ...problems.map(({ file, reason }) => `${file}: ${reason}`),
+    ...(strays ? [`Not shown: ${counted(strays, "error")} dated years from the others.`] : []),
+    ...problems.map(describe),
   ].join("\n");
   part("out").hidden = stack.length === 1;
   part("in").hidden = bar_seconds === 1;
@@ -119,7 +131,7 @@ function choose(bar, from, to, count) {
   };
   for (const other of part("bars").children) other.ariaPressed = String(other === bar);
   part("period").textContent = `${counted(count, "error")} from ${moment(from)}`;
-  part("shown").textContent = "Reading…";
+  part("shown").textContent = "";
   part("lines").replaceChildren();
   part("behind").hidden = false;
   part("in").onclick = () => call(chartTool, selection, (chart) => draw([...charts, chart]));
@@ -127,7 +139,9 @@ function choose(bar, from, to, count) {
 }
 
 /** @param {Lines} lines */
-function list({ matches, truncated }) {
+function list({ matches, truncated, problems = [] }) {
+  const gone = matches.length ? [] : ["These lines are no longer there. Their file has been moved, deleted or changed since the chart was made."];
+  part("failure").textContent = [...gone, ...problems.map(describe)].join("\n");
   part("shown").textContent = truncated ? `The first ${matches.length} are shown.` : "";
   for (const { file, line, text } of matches) {
     const row = part("lines").appendChild(document.createElement("li"));
@@ -147,8 +161,12 @@ const notifications = new Map(
   Object.entries({
     "ui/notifications/host-context-changed": dress,
     "ui/notifications/tool-input": (/** @type {{arguments?: Selection}} */ input) => (asked = input.arguments ?? {}),
-    "ui/notifications/tool-cancelled": () => (part("total").textContent = "Cancelled"),
+    "ui/notifications/tool-cancelled": () => {
+      setBusy(false);
+      part("total").textContent = "Cancelled";
+    },
     "ui/notifications/tool-result": (/** @type {Result} */ result) => {
+      setBusy(false);
       part("total").textContent = "No chart";
       present(result, (chart) => draw([chart]));
     },

@@ -8,7 +8,7 @@ mod long_work;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::TryStreamExt;
+use futures_util::{FutureExt, TryStreamExt};
 use mcpbelt_client::catalog::Caller;
 use mcpbelt_client::protocol::headers::ParamHeaders;
 use mcpbelt_client::protocol::internal::drop_unusable_items;
@@ -17,7 +17,7 @@ use mcpbelt_client::protocol::{
     ListEventsParams, ListenParams, Method, Notification, Outcome, PROTOCOL_VERSION, RpcError,
     StreamEventsParams, TaskTools, Tool, from_object, from_value, to_object,
 };
-use mcpbelt_client::{Client, Era, Error, drop_as_timeout};
+use mcpbelt_client::{Builder, Client, Era, Error, drop_as_timeout};
 use mcpbelt_server::{Next, Notifier, Reply, Request, Server};
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
@@ -37,6 +37,8 @@ const SERVERS_BYTES: usize = 1 << 30;
 
 pub struct Bridge {
     target: Target,
+    /// What its client is made from.
+    builder: Builder,
     /// The code of the error for a server that has failed.
     failure_code: ErrorCode,
     client: OnceCell<Client>,
@@ -48,6 +50,8 @@ pub struct Bridge {
 pub struct TaskWait(Option<Duration>);
 
 impl TaskWait {
+    pub const USUAL: &str = "45s";
+
     pub fn parse(text: &str) -> Result<Self, humantime::DurationError> {
         match text.to_ascii_lowercase().as_str() {
             "forever" => Ok(Self(None)),
@@ -56,22 +60,14 @@ impl TaskWait {
     }
 }
 
-pub async fn run(target: Target, TaskWait(task_wait): TaskWait) -> Result<(), Failure> {
+pub async fn run(target: Target, task_wait: TaskWait) -> Result<(), Failure> {
     target.reach.as_ref().map_err(|failure| target.label_failure(failure.clone()))?;
     target.unsupported_keys().iter().for_each(warn);
     log_warnings();
-    let long_work = Arc::new(LongWork::new(task_wait, !target.is_started()));
-    let bridge = Arc::new(Bridge {
-        target,
-        failure_code: ErrorCode::INTERNAL_ERROR,
-        client: OnceCell::new(),
-        long_work,
-    });
+    let bridge = Bridge::new(target, Client::builder(), task_wait);
     let server = bridge.server();
     let served = interruptible(async { server.serve_stdio().await.map_err(Failure::usage) }).await;
-    if let Some(client) = bridge.client.get() {
-        client.clone().close().await;
-    }
+    bridge.close().await;
     served
 }
 
@@ -82,42 +78,71 @@ fn log_warnings() {
     let _ = log.try_init();
 }
 
+/// A server that has `forward` answer every request.
+#[expect(deprecated, reason = "logging is deprecated, but has to pass")]
+pub fn forwarding<F>(forward: impl Fn(Request) -> F + Clone + Send + Sync + 'static) -> Server
+where
+    F: Future<Output = Result<Reply, RpcError>> + Send + 'static,
+{
+    let forward = layer_fn(move |_: Next| {
+        let forward = forward.clone();
+        service_fn(move |request| {
+            forward(request).map(|reply| Ok::<_, RpcError>(reply.unwrap_or_else(Reply::from)))
+        })
+    });
+    let server = Server::new("mcpbelt-bridge", env!("CARGO_PKG_VERSION")).logging().layer(forward);
+    server.limits(|limits| limits.message_bytes = mcpbelt_client::Limits::default().message_bytes)
+}
+
 impl Bridge {
+    pub fn new(target: Target, builder: Builder, TaskWait(task_wait): TaskWait) -> Arc<Self> {
+        let long_work = Arc::new(LongWork::new(task_wait, !target.is_started()));
+        let (failure_code, client) = (ErrorCode::INTERNAL_ERROR, OnceCell::new());
+        Arc::new(Self { target, builder, failure_code, client, long_work })
+    }
+
     /// For our own command as the host, which tells a server's failure from a tool's by its code.
     #[cfg(unix)]
     pub fn connected(target: Target, client: Client) -> Arc<Self> {
-        let long_work = Arc::new(LongWork::new(None, false));
-        Arc::new(Self { target, failure_code: ErrorCode(-32000), client: client.into(), long_work })
+        let (builder, long_work) = (Client::builder(), Arc::new(LongWork::new(None, false)));
+        let (failure_code, client) = (ErrorCode(-32000), client.into());
+        Arc::new(Self { target, builder, failure_code, client, long_work })
     }
 
-    #[expect(deprecated, reason = "logging is deprecated, but has to pass")]
+    /// One to another build of the server, at which the same calls go on.
+    pub fn successor(&self, target: Target) -> Arc<Self> {
+        let (builder, long_work) = (self.builder.clone(), self.long_work.clone());
+        let (failure_code, client) = (self.failure_code, OnceCell::new());
+        Arc::new(Self { target, builder, failure_code, client, long_work })
+    }
+
+    pub async fn close(&self) {
+        if let Some(client) = self.client.get() {
+            client.clone().close().await;
+        }
+    }
+
     pub fn server(self: &Arc<Self>) -> Server {
-        let forward = layer_fn(|_: Next| {
-            let bridge = self.clone();
-            service_fn(move |request| {
-                let bridge = bridge.clone();
-                async move {
-                    Ok::<_, RpcError>(bridge.forward(request).await.unwrap_or_else(Reply::from))
-                }
-            })
-        });
-        let server =
-            Server::new("mcpbelt-bridge", env!("CARGO_PKG_VERSION")).logging().layer(forward);
-        server
-            .limits(|limits| limits.message_bytes = mcpbelt_client::Limits::default().message_bytes)
+        let bridge = self.clone();
+        forwarding(move |request| {
+            let bridge = bridge.clone();
+            async move { bridge.forward(request).await }
+        })
     }
 
     /// Connects on the host's first request, since a legacy server has to be told what that host
     /// can do. After a failure the next request tries again.
-    async fn client(&self, first: &Request) -> Result<&Client, RpcError> {
+    pub async fn client(&self, first: &Request) -> Result<&Client, RpcError> {
         // A later subscription may be about tasks.
         let declared = first.meta.client_capabilities.clone().unwrap_or_default().with_tasks();
         let mut builder =
-            Client::builder().one_caller().capabilities(|ours| *ours = declared).limits(|limits| {
-                // It is for the host to say when it has waited enough.
-                limits.silence = self.target.timeout.unwrap_or(limits.call_timeout);
-                limits.startup = self.target.startup.unwrap_or(limits.startup);
-            });
+            self.builder.clone().one_caller().capabilities(|ours| *ours = declared).limits(
+                |limits| {
+                    // It is for the host to say when it has waited enough.
+                    limits.silence = self.target.timeout.unwrap_or(limits.call_timeout);
+                    limits.startup = self.target.startup.unwrap_or(limits.startup);
+                },
+            );
         builder = builder.budget(mcpbelt_client::protocol::Budget::new(SERVERS_BYTES));
         if let Some(info) = &first.meta.client_info {
             builder = builder.info(info.clone());
@@ -142,7 +167,7 @@ impl Bridge {
         }
     }
 
-    async fn forward(&self, request: Request) -> Result<Reply, RpcError> {
+    pub async fn forward(&self, request: Request) -> Result<Reply, RpcError> {
         let client = self.client(&request).await?;
         if request.method == ListenParams::NAME {
             return self.listen(client, request).await;
@@ -255,7 +280,7 @@ impl Bridge {
     }
 }
 
-fn stream_notifier(request: &Request) -> Result<Notifier, RpcError> {
+pub fn stream_notifier(request: &Request) -> Result<Notifier, RpcError> {
     request.notifier().ok_or_else(|| RpcError::internal("There is no stream."))
 }
 

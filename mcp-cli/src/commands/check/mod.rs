@@ -70,7 +70,7 @@ impl Findings {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Report {
+pub struct Report {
     server: String,
     protocol_versions: Vec<String>,
     tools: usize,
@@ -94,7 +94,7 @@ pub async fn run(target: Target, is_strict: bool, output: &Output) -> Result<(),
     if has_errors { Status::ToolFailed } else { Status::Done }.into_result()
 }
 
-async fn examine(target: &Target, is_strict: bool) -> Result<Report, Failure> {
+pub async fn examine(target: &Target, is_strict: bool) -> Result<Report, Failure> {
     let (flaws, mut findings) = (Flaws::default(), Findings::default());
     let builder = || flaws.watch(target.builder().cache(Cache::new(0)));
     let client = target.connect(builder()).await?;

@@ -1,45 +1,104 @@
-// A form's fields from a JSON Schema. What has no simple control is typed as JSON.
+// A form's fields from a JSON Schema, and the switch to typing the same as raw JSON.
 
-import { element, messageOf } from "./dom.js";
-import { exactNumber, parse, stringify } from "./json.js";
+import { choicesOf, jsonControl, numberControl, selectControl, textControl } from "./controls.js";
+import { element, fill, prose } from "./dom.js";
+import { stringify } from "./json.js";
 
 /**
  * @typedef {Record<string, any>} Schema
- * @typedef {{input: HTMLElement, read: () => unknown}} Control `read` gives `undefined` if it is left empty.
- * @typedef {{value: unknown, label: string}} Choice
+ * @typedef {Record<string, unknown>} Values
+ * @typedef {{element: HTMLElement, read: () => Values, draft: () => Values}} Fields `draft` leaves out what is invalid.
+ * @typedef {object} Options
+ * @property {string[]} [order] The fields as the server wrote them.
+ * @property {Values} [values] These take the place of the schema's defaults.
+ * @property {(name: string, typed: string, others: Values, signal: AbortSignal) => Promise<string[]>} [complete]
  */
 
 /** How many references and wrappers are followed, since they may form a ring. */
 const DEEPEST = 8;
 
-/** @param {Schema} schema @returns {{element: HTMLElement, read: () => object}} */
-export function fieldsOf(schema) {
-  const root = plain(schema, schema);
-  const fields = element("div", { className: "fields" });
-  if (root.anyOf || root.oneOf || root.allOf || (!root.properties && root.additionalProperties)) {
-    const { input, read } = jsonControl({ type: "object" }, false);
-    fields.append(labelled("Arguments", input, false, "The schema has no fixed fields."));
-    return { element: fields, read: () => read() ?? {} };
-  }
-  const readers = Object.entries(root.properties ?? {}).map(([name, property]) => {
-    const [field, required] = [plain(property, schema), Array.isArray(root.required) && root.required.includes(name)];
-    // Where it cannot be left out and may be null, an empty field is null.
-    const empty = required && allowsNull(Object(property), field) ? null : undefined;
-    const { input, read } = control(field, required && empty === undefined, schema);
-    fields.append(labelled(field.title ?? name, input, required, field.description));
-    return () => {
-      const value = read();
-      return [name, value === undefined ? empty : value];
-    };
-  });
-  const read = () => Object.fromEntries(readers.map((it) => it()).filter(([, value]) => value !== undefined));
-  return { element: fields, read };
+/** The fields, with a box that has them as raw JSON instead. @param {Schema} schema @param {Options} options @returns {Fields} */
+export function editorOf(schema, options) {
+  const [holder, isRaw] = [element("div"), element("input", { type: "checkbox" })];
+  /** @param {Values | undefined} values */
+  const show = (values) => {
+    const made = fieldsOf(schema, { ...options, values });
+    // Sending again must not drop or change what the fields cannot hold.
+    const fits = !values || stringify(sorted(made.draft())) === stringify(sorted(values));
+    return { fits, made };
+  };
+  const first = show(options.values);
+  isRaw.checked = !first.fits;
+  let fields = first.fits ? first.made : rawFields(options.values);
+  isRaw.onchange = () => {
+    fields = isRaw.checked ? rawFields(fields.draft()) : show(fields.draft()).made;
+    fill(holder, fields.element);
+  };
+  const whole = element("div", { className: "stack" }, fill(holder, fields.element), element("label", { className: "switch" }, isRaw, "Raw JSON"));
+  return { element: whole, read: () => fields.read(), draft: () => fields.draft() };
 }
 
-/** @param {string} name @param {HTMLElement} input @param {boolean} required @param {string} [help] */
-function labelled(name, input, required, help) {
+/** @param {Values} values */
+const sorted = (values) => Object.entries(values).sort(([one], [other]) => (one < other ? -1 : 1));
+
+/** @param {Values | undefined} values @returns {Fields} */
+function rawFields(values) {
+  const { input, read } = jsonControl({ type: "object", default: values ?? {} }, false, 2);
+  const object = () => /** @type {Values} */ (read() ?? {});
+  return { element: labelled("Arguments", {}, input, false), read: object, draft: () => orElse(object, {}) };
+}
+
+/** @param {Schema} schema @param {Options} options @returns {Fields} */
+export function fieldsOf(schema, { order = [], values, complete } = {}) {
+  const root = plain(schema, schema);
+  if (root.anyOf || root.oneOf || root.allOf || (!root.properties && root.additionalProperties)) return rawFields(values);
+  const fields = element("div", { className: "fields" });
+  const required = Array.isArray(root.required) ? root.required : [];
+  const readers = inOrder(Object.keys(root.properties ?? {}), order, required).map((name) => {
+    const property = Object(root.properties[name]);
+    const field = plain(property, schema);
+    if (values) field.default = Object.hasOwn(values, name) ? values[name] : undefined;
+    // Where it cannot be left out and may be null, an empty field is null.
+    const empty = required.includes(name) && allowsNull(property, field) ? null : undefined;
+    /** @type {import("./controls.js").Suggest | undefined} */
+    const suggest = complete && ((typed, signal) => complete(name, typed, draft(), signal));
+    const { input, read, beside } = control(field, required.includes(name) && empty === undefined, schema, suggest);
+    fields.append(labelled(name, field, input, required.includes(name), beside));
+    return /** @type {const} */ ([name, () => read() ?? empty]);
+  });
+  /** @param {(read: () => unknown) => unknown} take @returns {Values} */
+  const all = (take) => Object.fromEntries(readers.map(([name, read]) => [name, take(read)]).filter(([, value]) => value !== undefined));
+  const draft = () => all((read) => orElse(read, undefined));
+  return { element: fields, read: () => all((read) => read()), draft };
+}
+
+/**
+ * The required ones first. A schema that was written sorted has its author's order only in `required`.
+ * @param {string[]} names @param {string[]} written @param {string[]} required
+ */
+function inOrder(names, written, required) {
+  const all = [...new Set([...written, ...names])].filter((name) => names.includes(name));
+  const isSorted = all.every((name, at) => at === 0 || all[at - 1] < name);
+  const first = isSorted ? required.filter((name) => all.includes(name)) : all.filter((name) => required.includes(name));
+  return [...new Set([...first, ...all])];
+}
+
+/** @template T @param {() => T} read @param {T} otherwise */
+function orElse(read, otherwise) {
+  try {
+    return read();
+  } catch {
+    return otherwise;
+  }
+}
+
+/** @param {string} name @param {Schema} field @param {HTMLElement} input @param {boolean} required @param {HTMLElement} [beside] */
+function labelled(name, { title, description }, input, required, beside) {
   const caption = element("span", { className: required ? "required" : "" }, name);
-  return element("label", {}, caption, input, help && element("small", { className: "faint" }, help));
+  const titled = typeof title === "string" && title !== name && element("span", { className: "faint" }, ` ${title}`);
+  const help = description && element("small", { className: "faint" }, ...prose(description));
+  input.setAttribute("name", name);
+  return element("label", { className: "field" }, element("span", {}, caption, titled), input, beside, help);
 }
 
 /** Follows a local `$ref`, and unwraps "this or null". @param {any} schema @param {Schema} root @returns {Schema} */
@@ -63,96 +122,14 @@ function allowsNull(property, field) {
   return field.nullable === true || members.some((it) => [it?.type].flat().includes("null"));
 }
 
-/** @param {Schema} schema @returns {Choice[] | undefined} */
-function choicesOf(schema) {
-  /** @param {unknown} value @param {string} [label] */
-  const choice = (value, label) => ({ value, label: label ?? String(value) });
-  if (schema.type === "boolean") return [choice(true), choice(false)];
-  if ("const" in schema) return [choice(schema.const, schema.title)];
-  if (Array.isArray(schema.enum)) return schema.enum.map((value, at) => choice(value, schema.enumNames?.[at]));
-  const members = schema.oneOf ?? schema.anyOf;
-  if (!Array.isArray(members)) return undefined;
-  const each = members.filter((it) => it?.type !== "null").map((it) => choicesOf(Object(it)));
-  return each.every((it) => it !== undefined) ? each.flat() : undefined;
-}
-
-/** @param {Schema} schema @param {boolean} required @param {Schema} root @returns {Control} */
-function control(schema, required, root) {
-  const one = choicesOf(schema);
-  if (one) return selectControl(one, [schema.default], required, false);
-  const many = schema.type === "array" && choicesOf(plain(schema.items, root));
-  if (many) return selectControl(many, [schema.default].flat(), required, true);
-  if (schema.type === "string") return textControl(schema, required);
+/**
+ * @param {Schema} schema @param {boolean} required @param {Schema} root @param {import("./controls.js").Suggest} [suggest]
+ * @returns {import("./controls.js").Control}
+ */
+function control(schema, required, root, suggest) {
+  const choices = choicesOf(schema.type === "array" ? plain(schema.items, root) : schema);
+  if (choices) return selectControl(choices, schema, required);
+  if (schema.type === "string") return textControl(schema, required, suggest);
   if (schema.type === "integer" || schema.type === "number") return numberControl(schema, required);
   return jsonControl(schema, required);
-}
-
-/** @param {Choice[]} choices @param {unknown[]} chosen @param {boolean} required @param {boolean} multiple @returns {Control} */
-function selectControl(choices, chosen, required, multiple) {
-  const options = choices.map(({ value, label }, at) =>
-    element("option", { value: String(at), defaultSelected: value !== null && chosen.includes(value) }, label),
-  );
-  const blank = !multiple && element("option", { value: "" });
-  const input = element("select", { multiple, required: required && !multiple }, blank, ...options);
-  const read = () => {
-    const values = choices.filter((_, at) => options[at].selected).map(({ value }) => value);
-    return multiple && (required || values.length > 0) ? values : values[0];
-  };
-  return { input, read };
-}
-
-/** @param {Schema} schema @param {boolean} required @returns {Control} */
-function textControl(schema, required) {
-  const value = typeof schema.default === "string" ? schema.default : "";
-  const input = element("textarea", { value, required, rows: 1, spellcheck: false });
-  // As in a one-line field, Enter sends the form. Shift and Enter makes a new line.
-  input.onkeydown = (event) => {
-    if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
-    event.preventDefault();
-    input.form?.requestSubmit();
-  };
-  return { input, read: () => input.value || undefined };
-}
-
-/**
- * A field of the type `number` would step and compare in floats.
- * @param {Schema} schema @param {boolean} required @returns {Control}
- */
-function numberControl({ type, default: value, minimum, maximum }, required) {
-  const input = element("input", { required, value: String(value ?? ""), placeholder: type, autocomplete: "off" });
-  return checked(input, (text) => {
-    if (!/^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i.test(text)) throw new Error("Type a number, such as 1500 or 1.5.");
-    const number = exactNumber(text);
-    if (type === "integer" && !Number.isInteger(Number(number))) throw new Error("Type a whole number.");
-    if (number < (minimum ?? number)) throw new Error(`The least is ${minimum}.`);
-    if (number > (maximum ?? number)) throw new Error(`The most is ${maximum}.`);
-    return number;
-  });
-}
-
-/** @param {Schema} schema @param {boolean} required @returns {Control} */
-function jsonControl(schema, required) {
-  const value = schema.default == null ? "" : stringify(schema.default);
-  const placeholder = `JSON ${schema.type ?? "value"}`;
-  const input = element("textarea", { value, required, placeholder, rows: 1, spellcheck: false, className: "json" });
-  return checked(input, (text) => parse(text, exactNumber));
-}
-
-/**
- * A control that keeps its form from being sent while `convert` throws.
- * @param {HTMLInputElement | HTMLTextAreaElement} input @param {(text: string) => unknown} convert @returns {Control}
- */
-function checked(input, convert) {
-  const read = () => (input.value.trim() ? convert(input.value.trim()) : undefined);
-  const check = () => {
-    try {
-      read();
-      input.setCustomValidity("");
-    } catch (error) {
-      input.setCustomValidity(messageOf(error));
-    }
-  };
-  input.oninput = check;
-  check();
-  return { input, read };
 }

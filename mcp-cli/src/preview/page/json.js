@@ -31,6 +31,8 @@ export function exactNumber(source) {
 /** @param {string} text @param {(source: string) => number | bigint} readNumber */
 export function parse(text, readNumber = numberOf) {
   if (!rawJSON) throw new Error("This browser would round large numbers. The preview needs one that has JSON.rawJSON.");
+  // Reviving takes ten times as long, and only a long number needs it.
+  if (readNumber === numberOf && !/\d{16}/.test(text)) return JSON.parse(text);
   /** @param {string} _ @param {unknown} value @param {{source: string}} [context] */
   const revive = (_, value, context) => (typeof value === "number" && context ? readNumber(context.source) : value);
   return JSON.parse(text, revive);

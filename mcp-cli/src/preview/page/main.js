@@ -1,146 +1,68 @@
-// The page: the server's tools, the form of the chosen one, and its latest call.
+// The page: which pane the address asks for, and the parts that are always there.
 
+import { browse } from "./browser.js";
+import { check } from "./check.js";
 import { ignoreRepeats } from "./clicks.js";
-import { element, failure, folded, json, messageOf, part } from "./dom.js";
-import { fieldsOf } from "./form.js";
-import { stringify } from "./json.js";
-import { order } from "./orders.js";
-import { resultOf } from "./result.js";
-import { View } from "./view.js";
+import { putQuestions } from "./dialogs.js";
+import { failure, fill, part } from "./dom.js";
+import { markTab, showHeader } from "./header.js";
+import { history } from "./history.js";
+import { addressOf, KINDS } from "./kinds.js";
+import { showMessages } from "./messages.js";
+import { ENDED } from "./orders.js";
+import { overview } from "./overview.js";
+import { followFeed, subscribe } from "./store.js";
 
-/**
- * @typedef {{name: string, title?: string, description?: string, inputSchema: object, annotations?: Record<string, unknown>}} Tool
- * @typedef {{tool: Tool, view: string | null, forModel: boolean, forApp: boolean}} Entry
- * @typedef {{label: string, server: {name: string, title?: string, version: string} | null,
- *   protocolVersion: string, hostVersion: string, tools: Entry[], skipped: string[]}} Description
- */
+/** @typedef {{element: HTMLElement, close?: () => Promise<unknown>}} Pane */
 
-/** Ends the call on show, and removes it. */
-let dismiss = async () => {};
+/** @type {{tab: string, pane: Pane, left: AbortController} | undefined} */
+let shown;
 
-/** @param {Description} description */
-function show({ label, server, protocolVersion, hostVersion, tools, skipped }) {
-  const name = server?.title ?? server?.name ?? label;
-  document.title = `${name} · mcpbelt preview`;
-  part("server").textContent = name;
-  // A question is headed with the user's name for the server, since its own could be anything.
-  part("server").dataset.label = label;
-  part("about").textContent = [server?.version, `MCP ${protocolVersion}`].filter(Boolean).join(" · ");
-  part("skipped").textContent = skipped.join("\n");
-
-  const links = tools.map(({ tool, view, forModel }) => {
-    const mark = forModel ? view && badge("view") : badge("app-only");
-    return element("a", { href: `#${encodeURIComponent(tool.name)}` }, element("span", {}, tool.name), mark);
-  });
-  part("tools").replaceChildren(...links);
-  const filter = /** @type {HTMLInputElement} */ (part("filter"));
-  filter.oninput = () => {
-    const wanted = filter.value.toLowerCase();
-    tools.forEach(({ tool }, at) => (links[at].hidden = !`${tool.name} ${tool.description ?? ""}`.toLowerCase().includes(wanted)));
-  };
-
-  const choose = () => {
-    const chosen = Math.max(0, links.findIndex((link) => link.hash === location.hash));
-    links.forEach((link, at) => (link.ariaCurrent = String(at === chosen)));
-    dismiss();
-    part("tool").replaceChildren(tools.length ? formOf(tools[chosen], hostVersion) : "This server has no tools.");
-  };
-  addEventListener("hashchange", choose);
-  choose();
+/** `#TAB/ITEM`. A bare name is a tool's. */
+function addressed() {
+  const [, tab, item] = location.hash.match(/^#([^/]*)\/?(.*)$/) ?? ["", "", ""];
+  const isKnown = KINDS.has(tab) || ["history", "check"].includes(tab);
+  if (location.hash.length <= 1 || (isKnown && location.hash.includes("/"))) return [tab, decoded(item)];
+  return ["tools", decoded(location.hash.slice(1))];
 }
 
 /** @param {string} text */
-const badge = (text) => element("span", { className: "badge" }, text);
-
-/** @param {Entry} entry @param {string} hostVersion */
-function formOf(entry, hostVersion) {
-  const { tool, forModel, forApp } = entry;
-  const traits = {
-    "read-only": tool.annotations?.readOnlyHint,
-    destructive: tool.annotations?.destructiveHint,
-    "hidden from the model": !forModel,
-    "closed to views": !forApp,
-  };
-  const badges = Object.entries(traits).flatMap(([trait, holds]) => (holds ? [badge(trait)] : []));
-  const fields = fieldsOf(tool.inputSchema);
-  const form = element(
-    "form",
-    {},
-    element("header", {}, element("h2", {}, tool.title ?? tool.name), ...badges),
-    tool.description && element("p", {}, tool.description),
-    fields.element,
-    element("div", { className: "actions" }, element("button", { className: "primary" }, "Call"), folded("Definition", json(tool))),
-  );
-  /** The call that is under way. Sending the same again would cancel it and run it twice. @type {{key: string} | undefined} */
-  let running;
-  form.onsubmit = async (event) => {
-    event.preventDefault();
-    const input = fields.read();
-    const call = { key: stringify(input) };
-    if (call.key === running?.key) return;
-    running = call;
-    await run(entry, input, hostVersion);
-    if (running === call) running = undefined;
-  };
-  return form;
-}
-
-/** @param {Entry} entry @param {object} input @param {string} hostVersion */
-async function run({ tool, view: uri }, input, hostVersion) {
-  dismiss();
-  const view = uri ? new View({ uri, tool, input, hostVersion }) : undefined;
-  const [bar, words, stop] = [element("progress"), element("span", { className: "faint" }, "Calling…"), element("button", {}, "Cancel")];
-  const status = element("div", { className: "status" }, bar, words, stop);
-  const shown = part("runs").appendChild(element("article", {}, status, view?.element));
-
-  const call = new AbortController();
-  /** The task that is under way, if the call has become one. @type {string | undefined} */
-  let task;
-  const cancel = () => {
-    // Hanging up cancels a request, but only stops the following of a task.
-    if (task && !call.signal.aborted) order({ cancel: { task } }).catch((error) => shown.append(failure(error)));
-    call.abort();
-  };
-  stop.onclick = cancel;
-  dismiss = async () => {
-    dismiss = async () => {};
-    cancel();
-    shown.hidden = true;
-    await view?.close();
-    shown.remove();
-  };
-
+function decoded(text) {
   try {
-    const result = await order(
-      { call: { name: tool.name, arguments: input, by: "person" } },
-      {
-        signal: call.signal,
-        onProgress({ progress, total, message }) {
-          if (total) bar.value = progress / total;
-          if (!task) words.textContent = message ?? `${progress} done`;
-        },
-        onTask({ id, status, message }) {
-          task = id;
-          words.textContent = `Task ${status.replace("_", " ")}${message ? `: ${message}` : ""}`;
-        },
-      },
-    );
-    view?.tell("tool-result", result);
-    shown.append(view && !result.isError ? folded("What a host without views gets", resultOf(result)) : resultOf(result));
-  } catch (error) {
-    const reason = call.signal.aborted ? "Cancelled." : messageOf(error);
-    view?.tell("tool-cancelled", { reason });
-    shown.prepend(failure(reason));
-  } finally {
-    task = undefined;
-    status.remove();
+    return decodeURIComponent(text);
+  } catch {
+    return text;
   }
 }
 
-ignoreRepeats();
-try {
-  show(await order({ describe: {} }));
-} catch (error) {
-  part("server").textContent = "No server";
-  part("tool").replaceChildren(failure(error));
+function navigate() {
+  const [[tab, item], left, last] = [addressed(), new AbortController(), shown];
+  if (tab) window.history.replaceState(null, "", addressOf(tab, item));
+  if (last) {
+    last.left.abort();
+    // A frame that is taken out of the page ends at once, and its view has to be told first.
+    last.pane.element.hidden = true;
+    Promise.resolve(last.pane.close?.()).finally(() => last.pane.element.remove());
+  }
+  if (tab !== last?.tab) /** @type {HTMLInputElement} */ (part("filter")).value = "";
+  part("side").hidden = tab === "check";
+  markTab(tab);
+  shown = { tab, left, pane: paneOf(tab, item, left.signal) };
+  part("sheet").append(shown.pane.element);
 }
+
+/** @param {string} tab @param {string} item @param {AbortSignal} signal @returns {Pane} */
+function paneOf(tab, item, signal) {
+  if (KINDS.has(tab)) return browse(tab, item, signal);
+  if (tab === "history") return history(item, signal);
+  return tab === "check" ? check(signal) : overview(signal);
+}
+
+ignoreRepeats();
+showHeader();
+showMessages();
+putQuestions();
+subscribe(() => shown ?? navigate());
+addEventListener("hashchange", () => shown && navigate());
+const why = await followFeed().then(() => ENDED, (error) => (error instanceof TypeError ? ENDED : error));
+fill(part("notices"), failure(why));

@@ -1,22 +1,23 @@
 // The host's half of the Apps protocol, for one view of one call.
 
 import { ask } from "./dialogs.js";
-import { element, failure, folded, messageOf } from "./dom.js";
+import { counted, element, failure, folded, messageOf, time } from "./dom.js";
 import { stringify } from "./json.js";
+import { detailsOf } from "./messages.js";
 import { order, Refusal } from "./orders.js";
+import { start, store, when } from "./store.js";
 
 /**
  * @typedef {{csp?: object, permissions?: object, prefersBorder?: boolean}} Settings
  * @typedef {{html: string, ui: Settings, proxy: string, policy: string, ignored: string[]}} Resource
- * @typedef {{uri: string, tool: object, input: object, hostVersion: string}} Call
+ * @typedef {{uri: string, tool: object, input: object}} Call
  */
 
 const TALLEST = 2000;
 const LOGGED_MESSAGES = 200;
-const LOGGED_CHARS = 400;
 const TEARDOWN_MILLIS = 1000;
 
-/** A browser opens six connections to one origin. A view must leave some for answers to questions. */
+/** A view that asks without end must not take every place in the history. */
 const ORDERS_AT_ONCE = 3;
 
 /** The Permissions Policy's name for each permission. */
@@ -41,7 +42,7 @@ export class View {
   #queue = [];
   #onTornDown = () => {};
 
-  element = element("div", { className: "view" });
+  element = element("div", { className: "view stack" });
 
   /** @param {Call} call */
   constructor(call) {
@@ -72,7 +73,7 @@ export class View {
   async #open() {
     const { signal } = this.#closed;
     /** @type {Resource} */
-    const resource = (this.#resource = await order({ view: { uri: this.#call.uri } }, { signal }));
+    const resource = (this.#resource = await order({ view: this.#call.uri }, signal));
     const { ui, proxy, policy, ignored } = resource;
     const granted = Object.entries(FEATURES).filter(([name]) => Object.hasOwn(ui.permissions ?? {}, name));
     this.#frame.allow = granted.map(([, feature]) => `${feature} *`).join("; ");
@@ -88,7 +89,7 @@ export class View {
       ...ignored.map((source) => failure(`The view's policy leaves out ${JSON.stringify(source)}, which is not an origin.`)),
       ...(origins.length ? [element("p", {}, `This view may reach ${origins.join(", ")}.`)] : []),
       this.#frame,
-      folded("The view's policy and messages", element("pre", {}, policy.replaceAll("; ", ";\n")), this.#log),
+      folded("The view's policy and messages", () => element("div", { className: "stack" }, element("pre", {}, policy.replaceAll("; ", ";\n")), this.#log)),
     );
   }
 
@@ -98,14 +99,19 @@ export class View {
 
   /** @param {object} message */
   #post(message) {
-    this.#note("→", message);
-    this.#frame.contentWindow?.postMessage({ jsonrpc: "2.0", ...message }, this.#origin);
+    const whole = { jsonrpc: "2.0", ...message };
+    this.#note("→", whole);
+    this.#frame.contentWindow?.postMessage(whole, this.#origin);
   }
 
-  /** @param {string} arrow @param {object} message */
+  /** @param {string} arrow @param {Record<string, unknown>} message */
   #note(arrow, message) {
-    const text = stringify({ ...message, jsonrpc: undefined });
-    this.#log.append(element("li", {}, `${arrow} ${text.length > LOGGED_CHARS ? `${text.slice(0, LOGGED_CHARS)}…` : text}`));
+    const summary = element("span", {}, time(Date.now()), ` ${arrow} ${message.method ?? ("error" in message ? "error" : "result")}`);
+    const details = () => {
+      const text = stringify(message);
+      return detailsOf(text, `${counted(text.length)} characters`);
+    };
+    this.#log.append(element("li", {}, folded(summary, details)));
     if (this.#log.childElementCount > LOGGED_MESSAGES) this.#log.firstElementChild?.remove();
   }
 
@@ -144,9 +150,9 @@ export class View {
         this.#isReady = false;
         return this.#introduction();
       case "tools/call":
-        return this.#order({ call: { name: params.name, arguments: params.arguments, by: "view" } });
+        return this.#request({ kind: "tools", name: params.name, arguments: params.arguments ?? {} });
       case "resources/read":
-        return this.#order({ read: { uri: params.uri } });
+        return this.#request({ kind: "resources", name: params.uri });
       case "ui/open-link":
         return { isError: !(await this.#offer(String(params.url))) };
       case "ui/request-display-mode":
@@ -165,7 +171,7 @@ export class View {
     const text = { text: {} };
     return {
       protocolVersion: "2026-01-26",
-      hostInfo: { name: "mcpbelt-preview", version: this.#call.hostVersion },
+      hostInfo: { name: "mcpbelt-preview", version: store.hostVersion },
       hostCapabilities: { serverTools: {}, serverResources: {}, openLinks: {}, logging: {}, message: text, updateModelContext: text },
       hostContext: {
         toolInfo: { tool: this.#call.tool },
@@ -180,11 +186,20 @@ export class View {
     };
   }
 
-  /** @param {object} what */
-  async #order(what) {
+  /** It is a call like any other, but ends with the view. @param {object} request */
+  async #request(request) {
     if (++this.#orders > ORDERS_AT_ONCE) await new Promise((resolve) => this.#queue.push(resolve));
+    const { signal } = this.#closed;
     try {
-      return await order(what, { signal: this.#closed.signal });
+      signal.throwIfAborted();
+      const { id } = await start({ ...request, byView: true });
+      const cancel = () => order({ cancel: id }).catch(reportError);
+      signal.addEventListener("abort", cancel);
+      await when(id, ({ stage }) => stage !== "running");
+      signal.removeEventListener("abort", cancel);
+      const { result, error } = await order({ outcome: id });
+      if (error) throw new Refusal(error);
+      return result;
     } finally {
       this.#orders--;
       this.#queue.shift()?.();
@@ -195,8 +210,8 @@ export class View {
   async #offer(url) {
     if (this.#isAsking) return false;
     this.#isAsking = true;
-    const { action } = await ask({ mode: "url", message: "Its view wants to open a link.", url }, this.#closed.signal);
+    const answer = await ask({ mode: "url", message: "Its view wants to open a link.", url }, this.#closed.signal);
     this.#isAsking = false;
-    return action === "accept";
+    return answer?.action === "accept";
   }
 }

@@ -183,3 +183,11 @@ fn without_a_keyring_a_login_goes_in_a_private_file() {
     let called = home.command(&["call", "whoami"]).env_remove("MCPBELT_CREDENTIALS").output();
     assert_eq!(Ran(called.unwrap()).stdout(), "Ada\n");
 }
+
+#[test]
+#[ignore = "needs Chromium and packages from npm: use conformance/run"]
+fn a_person_logs_in_and_out_on_the_previews_page() {
+    let (runtime, issuer) = (Runtime::new().unwrap(), Issuer::start(600).unwrap());
+    let preview = crate::preview::Preview::of(json!({"url": guarded(&runtime, &issuer.url())}));
+    crate::preview::play("inspector.js", &["login", &preview.url]);
+}

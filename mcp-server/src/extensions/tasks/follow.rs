@@ -305,7 +305,7 @@ impl<'t> Follow<'t> {
         }
         let parting = if self.is_anonymous() { Parting::ForGood } else { Parting::Unattended };
         self.part(parting).await;
-        let Report { done, total, message } = self.report;
+        let Report { done, total, message, .. } = self.report;
         let count = done.map(|done| match total {
             Some(total) => format!("Progress: {done} of {total}."),
             None => format!("Progress: {done}."),

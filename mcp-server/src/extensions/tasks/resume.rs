@@ -97,6 +97,10 @@ pub(super) fn resume(
     let task_mode = TaskMode::Task(task.id.clone());
     let cx = Context::new(env.clone(), request, journal.stored(), task_mode);
     cx.0.round.saved(lease);
+    if services.keeps_timeline {
+        let earlier = Reader::new(services, &task.id).progress(task).map_err(unreadable)?;
+        cx.0.round.resume_timeline(earlier.unwrap_or_default(), task.attempts > 1);
+    }
 
     let (run_cx, task, (end, ended)) = (cx.clone(), task.clone(), oneshot::channel());
     let run = async move {

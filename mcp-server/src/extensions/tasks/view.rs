@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use mcpbelt_core::{ResultMeta, TASK_PROGRESS_KEY, Task, TaskStatus, Ttl};
+use mcpbelt_core::{ResultMeta, TASK_PROGRESS_KEY, TASK_TIMELINE_KEY, Task, TaskStatus, Ttl};
 use serde_json::json;
 
 use super::format::{Detail, Reader, Unreadable};
@@ -25,7 +25,13 @@ pub(super) fn view(
 ) -> Result<Task, Unreadable> {
     let since = |then| services.runtime.now().duration_since(then).unwrap_or_default();
     let by_age = || (since(record.created) / 4).clamp(QUICKEST_POLL, SLOWEST_POLL);
-    let mut task = Reader::new(services, &record.id).view(record)?;
+    let reader = Reader::new(services, &record.id);
+    let mut task = reader.view(record)?;
+    if services.keeps_timeline
+        && let Some(Report { timeline, .. }) = reader.progress(record)?
+    {
+        task.meta.get_or_insert_default().extra.insert(TASK_TIMELINE_KEY.into(), json!(timeline));
+    }
     if record.due.is_some_and(|due| since(due) > OVERDUE) {
         task.status_message = Some("It is waiting for a worker.".into());
     }
@@ -40,7 +46,7 @@ impl Reader<'_> {
         let (created, updated) = (time(record.created), time(record.updated));
         let mut task = Task::new(&record.id, record.status, created, updated, ttl);
         if !record.status.is_terminal()
-            && let Some(Report { done, total, message }) = self.progress(record)?
+            && let Some(Report { done, total, message, .. }) = self.progress(record)?
         {
             task.status_message = message.filter(|_| record.status == TaskStatus::Working);
             task.meta = done.map(|done| progress(done, total));

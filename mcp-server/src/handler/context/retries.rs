@@ -9,6 +9,7 @@ use serde::de::DeserializeOwned;
 
 use super::Context;
 use crate::handler::ToolError;
+use crate::replay::Happening;
 
 /// How often a step is tried, and for how long each time.
 #[derive(Debug, Clone, Copy)]
@@ -102,6 +103,8 @@ impl Context {
                     return Err(error);
                 }
                 tracing::warn!("the step `{name}` failed, and will be tried again: {error}");
+                let retry = format!("{name}, after attempt {number}: {error}");
+                self.0.round.record(Happening::Retry, retry);
                 runtime.sleep(runtime.jitter(attempts.pause_after(number))).await;
                 if self.is_cancelled() || !self.0.round.is_leased().await {
                     return Err(error);

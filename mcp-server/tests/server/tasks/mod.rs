@@ -12,4 +12,5 @@ mod ownership;
 mod questions;
 mod retries;
 mod takeover;
+mod timeline;
 mod waiting;

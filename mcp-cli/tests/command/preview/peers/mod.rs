@@ -1,5 +1,7 @@
 //! The page in Chromium, and in it a view made with the official library.
 
+mod inspector;
+
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -9,15 +11,20 @@ use mcpbelt_server::{Args, Json, View};
 
 use super::*;
 
-fn node(arguments: &[&str]) -> String {
+fn script(name: &str) -> PathBuf {
     let modules =
         std::env::var_os("MCPBELT_NODE_MODULES").expect("run this through conformance/run");
-    let script = PathBuf::from(modules).with_file_name("peers").join("preview.js");
-    Ran(Command::new("node").arg(script).args(arguments).output().unwrap()).stdout()
+    PathBuf::from(modules).with_file_name("peers").join(name)
 }
 
-fn play(arguments: &[&str]) -> Value {
-    let report: Value = serde_json::from_str(&node(arguments)).unwrap();
+fn node(name: &str, arguments: &[&str]) -> String {
+    let output = Command::new("node").arg(script(name)).args(arguments).output().unwrap();
+    assert!(output.status.success(), "{arguments:?}: {}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+pub fn play(name: &str, arguments: &[&str]) -> Value {
+    let report: Value = serde_json::from_str(&node(name, arguments)).unwrap();
     assert_eq!(report["uncaught"], json!([]));
     report
 }
@@ -32,7 +39,8 @@ struct Origins {
 #[ignore = "needs Chromium and packages from npm: use conformance/run"]
 fn an_official_view_works_and_is_kept_within_its_bounds() {
     let [declared, undeclared] = [(); 2].map(|()| serve(harbour()));
-    let view = View::new("ui://harbour/peer", node(&["html", "app.js"])).connects_to(&declared);
+    let view = View::new("ui://harbour/peer", node("preview.js", &["html", "app.js"]))
+        .connects_to(&declared);
     let show = async |Args(it): Args<Origins>| format!("{} {}", it.declared, it.undeclared);
     let torn_down = Arc::new(AtomicBool::new(false));
     let farewell = torn_down.clone();
@@ -47,7 +55,7 @@ fn an_official_view_works_and_is_kept_within_its_bounds() {
             farewell,
         )),
     );
-    let report = play(&["view", &preview.url, &declared, &undeclared]);
+    let report = play("preview.js", &["view", &preview.url, &declared, &undeclared]);
 
     assert_eq!(report["host"], "mcpbelt-preview");
     assert_eq!(report["content"][0]["text"], format!("{declared} {undeclared}"));
@@ -65,7 +73,7 @@ fn an_official_view_works_and_is_kept_within_its_bounds() {
 #[ignore = "needs Chromium and packages from npm: use conformance/run"]
 fn a_person_fills_in_forms_answers_questions_and_cancels_a_task() {
     let preview = Preview::of(json!({"url": *URL}));
-    let report = play(&["forms", &preview.url]);
+    let report = play("preview.js", &["forms", &preview.url]);
 
     assert_eq!(
         report["echoed"],
@@ -83,7 +91,7 @@ fn a_person_fills_in_forms_answers_questions_and_cancels_a_task() {
 fn a_double_click_or_a_held_key_acts_once() {
     let preview = Preview::of(json!({"url": *URL}));
     assert_eq!(
-        play(&["repeats", &preview.url])["sent"],
+        play("preview.js", &["repeats", &preview.url])["sent"],
         json!({
             "double click": ["echo"],
             "held Enter": ["echo"],
@@ -119,14 +127,14 @@ fn every_digit_is_kept_in_forms_dialogs_results_and_views() {
     });
     let ask = async |cx: Context| cx.form("id", "Which?").await.map(|it: Record| it.id.to_string());
     let count = async |Args(Record { id }): Args<Record>| Json(Record { id: id + 1 });
-    let view = View::new("ui://harbour/digits", node(&["html", "digits.js"]));
+    let view = View::new("ui://harbour/digits", node("preview.js", &["html", "digits.js"]));
     let preview = preview(
         harbour()
             .tool(echo.unwrap())
             .tool(Tool::new("ask", "Ask for an id", ask))
             .tool(Tool::new("count", "Give the next id", count).view(view)),
     );
-    let report = play(&["digits", &preview.url, &ID.to_string()]);
+    let report = play("preview.js", &["digits", &preview.url, &ID.to_string()]);
     let text = |key: &str| report[key].as_str().unwrap();
     let parsed = |key| serde_json::from_str::<Value>(text(key)).unwrap();
 

@@ -1,0 +1,1 @@
+../../../../examples/lambda/src/main.rs

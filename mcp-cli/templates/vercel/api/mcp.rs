@@ -1,0 +1,1 @@
+../../../../examples/vercel/api/mcp.rs

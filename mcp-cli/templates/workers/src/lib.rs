@@ -1,0 +1,1 @@
+../../../../examples/workers/src/lib.rs
