@@ -2,20 +2,30 @@
 
 use std::path::{Path, PathBuf};
 
+/// The folders of the crates whose documentation includes the pages in their `reference/`.
+pub const CRATES_WITH_PAGES: [&str; 4] =
+    ["mcp-client", "mcp-gateway", "mcp-server", "registry-probe"];
+
 /// The folder of the workspace.
 pub fn root() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("..")
 }
 
-/// The path from the root and the text of each page.
+/// The path from the root and the text of each page, those that rustdoc shows too.
 pub fn pages() -> Vec<(String, String)> {
-    let docs = root().join("docs").read_dir().expect("the manual is there").flatten();
-    let docs = docs.map(|it| format!("docs/{}", it.file_name().display()));
-    let names = docs
-        .filter(|it| it.ends_with(".md"))
-        .chain(["README.md", "CONTRIBUTING.md"].map(String::from));
-    let read = |name| std::fs::read_to_string(root().join(name)).expect("a page is text");
-    names.map(|name| (name.clone(), read(name))).collect()
+    let manual = ["", "docs/", "docs/guides/", "docs/reference/"];
+    let beside_code = ["conformance/", "examples/", "formats/"];
+    let of_crates = CRATES_WITH_PAGES.map(|folder| format!("{folder}/reference/"));
+    let mut pages = Vec::new();
+    for folder in manual.into_iter().chain(beside_code).map(String::from).chain(of_crates) {
+        for file in root().join(&folder).read_dir().expect("the manual is there").flatten() {
+            if file.path().extension() == Some("md".as_ref()) {
+                let text = std::fs::read_to_string(file.path()).expect("a page is text");
+                pages.push((format!("{folder}{}", file.file_name().display()), text));
+            }
+        }
+    }
+    pages
 }
 
 /// The page and the text of each sample in this language. There has to be one.

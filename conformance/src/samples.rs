@@ -36,7 +36,7 @@ fn copy(from: &Path, to: &Path) -> Result<()> {
         let (from, to) = (entry.path(), to.join(entry.file_name()));
         if from.is_dir() {
             copy(&from, &to)?;
-        } else if from.extension().is_none_or(|it| it != "lock") {
+        } else if from.extension().is_none_or(|it| it != "lock" && it != "sqlite-shm") {
             std::fs::copy(from, to)?;
         }
     }

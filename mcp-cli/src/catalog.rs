@@ -6,11 +6,9 @@ use clap::Args;
 use mcpbelt_client::Builder;
 use mcpbelt_client::catalog::{self, Catalog, Health};
 use mcpbelt_client::config::Variables;
-use mcpbelt_client::search::Model;
 use mcpbelt_client::toolbox::{Policy, Toolbox};
 
 use crate::failure::{Failure, Status};
-use crate::progress::Bar;
 use crate::server::{ServerOptions, timeout_means};
 use crate::signals::interruptible;
 use crate::target::{Target, without_workers};
@@ -33,27 +31,6 @@ pub struct CatalogOptions {
     pub refresh: bool,
     #[command(flatten)]
     pub server: ServerOptions,
-}
-
-#[derive(Args)]
-pub struct Embeddings {
-    /// Also search by meaning, with a sentence model from Hugging Face or a folder, such as
-    /// sentence-transformers/all-MiniLM-L6-v2
-    #[arg(long = "embeddings", value_name = "MODEL")]
-    model: Option<String>,
-}
-
-impl Embeddings {
-    pub fn add_to(&self, catalog: catalog::Builder) -> catalog::Builder {
-        let Some(name) = &self.model else { return catalog };
-        let bar = Bar::default();
-        let mut model =
-            Model::new(name).on_progress(move |stage, done, of| bar.show_model(stage, done, of));
-        if let Some(cache) = Variables::from_env().own_cache() {
-            model = model.cache_in(cache.join("vectors"));
-        }
-        catalog.embeddings(model)
-    }
 }
 
 impl CatalogOptions {

@@ -3,6 +3,7 @@
 mod arguments;
 mod catalog;
 mod commands;
+mod embeddings;
 mod failure;
 mod files;
 mod following;

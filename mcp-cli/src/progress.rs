@@ -4,9 +4,8 @@ use std::fmt::Display;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
+use indicatif::{ProgressBar, ProgressStyle};
 use mcpbelt_client::protocol::Progress;
-use mcpbelt_client::search::Stage;
 use mcpbelt_client::{Call, Error};
 use serde::de::DeserializeOwned;
 
@@ -90,7 +89,7 @@ impl Bar {
         }
     }
 
-    fn show(&self, progress: &Progress) {
+    pub fn show(&self, progress: &Progress) {
         let message = one_line(progress.message.as_deref().unwrap_or_default());
         self.draw(|bar| match progress.total.filter(|total| *total > 0.0) {
             Some(total) => {
@@ -100,18 +99,6 @@ impl Bar {
             }
             None => bar.set_message(format!("{} {message}", progress.progress)),
         });
-    }
-
-    /// Shows how far a model has got with being made ready.
-    pub fn show_model(&self, stage: Stage, done: u64, total: u64) {
-        let message = match stage {
-            Stage::Downloading => format!("Downloading the model ({})", HumanBytes(total)),
-            _ => format!("Embedding {total} tools"),
-        };
-        self.show(&Progress::new(0, done as f64).total(total as f64).message(message));
-        if done >= total {
-            self.clear();
-        }
     }
 
     pub fn clear(&self) {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
 use mcpbelt_core::internal::opaque_debug;
 use mcpbelt_core::{
     Budget, ClientCapabilities, ElicitResult, ElicitationCapability, Flaw, Implementation,
@@ -24,6 +25,19 @@ use crate::wire::intake::Intake;
 use crate::{BoxError, Cache, Client, Era, Error, Limits, Question, Traffic, Transport};
 
 /// A client that is not connected yet. [`Client::builder`] makes one.
+///
+/// ```
+/// use mcpbelt_client::protocol::ElicitResult;
+/// use mcpbelt_client::{Client, Http};
+///
+/// # async fn example() -> Result<(), mcpbelt_client::BoxError> {
+/// let client = Client::builder()
+///     .on_question(async |_| Ok(ElicitResult::decline()))
+///     .limits(|limits| limits.rounds = 4)
+///     .connect(Http::new("https://tools.example.com/mcp"))
+///     .await?;
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 #[must_use]
 pub struct Builder {
@@ -160,65 +174,71 @@ impl Builder {
 
     /// Reaches the server and asks what it offers, so that a wrong address fails here.
     pub async fn connect(self, transport: impl Into<Transport>) -> Result<Client, Error> {
-        let flaws = self.flaws.fork();
-        let options = OpenOptions {
-            limits: self.limits.clone(),
-            intake: Intake::new(&self.limits, flaws.clone(), self.tap),
-            one_caller: self.handlers.one_caller,
-        };
-        let wire = transport.into().open(options)?;
-        let url = wire.endpoint().and_then(|endpoint| endpoint.url.as_deref());
-        // A layer may change what is asked and what is answered, so its results are not shared.
-        let url = url.filter(|_| self.layers.is_empty());
-        let declares_tasks = self.capabilities.has_tasks();
-        // Each of a budget's clients would have a cache of its own beside it.
-        let is_budgeted = self.limits.memory.0.is_some();
-        let cache = self.cache.or_else(|| is_budgeted.then(|| Cache::new(0)));
-        let modern = Connection {
-            cache: ClientCache::new(cache.unwrap_or_default(), url),
-            wire,
-            meta: RequestMeta::current(self.capabilities).client_info(self.info),
-            limits: self.limits,
-            handlers: self.handlers,
-            tools: Arc::default(),
-            event_types: Arc::default(),
-            next_id: Arc::new(1.into()),
-            layers: None,
-            has_tasks: false,
-            has_events: false,
-            cancellations: Default::default(),
-            log: Arc::default(),
-            flaws,
-        };
-        let mut connection = Arc::new(modern);
-        let (server, legacy) = match detect(&connection, self.revision).await {
-            Ok(found) => found,
-            Err(error) => {
-                connection.wire.close().await;
-                return Err(error.with_hint(connection.wire.startup_hint()));
-            }
-        };
-        let era = if legacy.is_some() { Era::Legacy } else { Era::Modern };
-        if let Some(legacy) = legacy {
-            Arc::make_mut(&mut connection).wire = Arc::new(legacy);
-        }
-        let offered = server.capabilities.extensions.as_ref();
-        Arc::make_mut(&mut connection).has_tasks =
-            declares_tasks && offered.is_some_and(|all| all.contains_key(TASKS_EXTENSION));
-        Arc::make_mut(&mut connection).has_events =
-            era == Era::Modern && server.capabilities.has_events();
-        if !self.layers.is_empty() {
-            let Connection { wire, tools, event_types, next_id, layers, .. } =
-                Arc::make_mut(&mut connection);
-            let sender = Sender {
-                wire: wire.clone(),
-                tools: tools.clone(),
-                event_types: event_types.clone(),
-                next_id: next_id.clone(),
+        self.connect_to(transport.into()).await
+    }
+
+    fn connect_to(self, transport: Transport) -> BoxFuture<'static, Result<Client, Error>> {
+        Box::pin(async move {
+            let flaws = self.flaws.fork();
+            let options = OpenOptions {
+                limits: self.limits.clone(),
+                intake: Intake::new(&self.limits, flaws.clone(), self.tap),
+                one_caller: self.handlers.one_caller,
             };
-            *layers = Some(sender.wrapped_in(&self.layers));
-        }
-        Ok(Client { connection, server: Arc::new(server), era })
+            let wire = transport.open(options)?;
+            let url = wire.endpoint().and_then(|endpoint| endpoint.url.as_deref());
+            // A layer may change what is asked and what is answered, so its results are not shared.
+            let url = url.filter(|_| self.layers.is_empty());
+            let declares_tasks = self.capabilities.has_tasks();
+            // Each of a budget's clients would have a cache of its own beside it.
+            let is_budgeted = self.limits.memory.0.is_some();
+            let cache = self.cache.or_else(|| is_budgeted.then(|| Cache::new(0)));
+            let modern = Connection {
+                cache: ClientCache::new(cache.unwrap_or_default(), url),
+                wire,
+                meta: RequestMeta::current(self.capabilities).client_info(self.info),
+                limits: self.limits,
+                handlers: self.handlers,
+                tools: Arc::default(),
+                event_types: Arc::default(),
+                next_id: Arc::new(1.into()),
+                layers: None,
+                has_tasks: false,
+                has_events: false,
+                cancellations: Default::default(),
+                log: Arc::default(),
+                flaws,
+            };
+            let mut connection = Arc::new(modern);
+            let (server, legacy) = match detect(&connection, self.revision).await {
+                Ok(found) => found,
+                Err(error) => {
+                    connection.wire.close().await;
+                    return Err(error.with_hint(connection.wire.startup_hint()));
+                }
+            };
+            let era = if legacy.is_some() { Era::Legacy } else { Era::Modern };
+            if let Some(legacy) = legacy {
+                Arc::make_mut(&mut connection).wire = Arc::new(legacy);
+            }
+            let offered = server.capabilities.extensions.as_ref();
+            Arc::make_mut(&mut connection).has_tasks =
+                declares_tasks && offered.is_some_and(|all| all.contains_key(TASKS_EXTENSION));
+            Arc::make_mut(&mut connection).has_events =
+                era == Era::Modern && server.capabilities.has_events();
+            if !self.layers.is_empty() {
+                let Connection { wire, tools, event_types, next_id, layers, .. } =
+                    Arc::make_mut(&mut connection);
+                let sender = Sender {
+                    wire: wire.clone(),
+                    tools: tools.clone(),
+                    event_types: event_types.clone(),
+                    next_id: next_id.clone(),
+                };
+                *layers = Some(sender.wrapped_in(&self.layers));
+            }
+            Ok(Client { connection, server: Arc::new(server), era })
+        })
     }
 }
 

@@ -22,6 +22,13 @@ const MAX_TTL: Duration = Duration::from_secs(24 * 60 * 60);
 /// Each client has its own unless it is given one. Clients that share one, and a URL, share the
 /// results whose `cacheScope` is `public`; a `private` result goes back only to the client that got
 /// it, while that has the same token. They also share the finding that a server is of the legacy era.
+///
+/// ```
+/// use mcpbelt_client::{Cache, Client};
+///
+/// let shared = Cache::new(8 << 20);
+/// let builders = [Client::builder().cache(shared.clone()), Client::builder().cache(shared)];
+/// ```
 #[derive(Clone)]
 pub struct Cache(Arc<Mutex<Entries>>);
 

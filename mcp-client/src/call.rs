@@ -1,7 +1,6 @@
 //! A call: its options, and its way through rounds and a task to its result.
 
 use std::collections::BTreeMap;
-use std::marker::PhantomData;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::Duration;
@@ -32,6 +31,16 @@ use crate::{Error, unfinished};
 /// Without the Tasks extension, a server may say that a tool's call is not finished. That is
 /// followed in the same way, with its tool `wait_for_task`. But it stays a plain call: dropping it
 /// cancels the work.
+///
+/// ```
+/// # async fn example(client: mcpbelt_client::Client) -> Result<(), mcpbelt_client::BoxError> {
+/// let result = client
+///     .call_tool("export", ())
+///     .on_progress(|report| eprintln!("{} of {:?}", report.progress, report.total))
+///     .timeout(std::time::Duration::from_secs(600))
+///     .await?;
+/// # Ok(()) }
+/// ```
 #[must_use = "a call is not sent until it is awaited"]
 pub struct Call<R> {
     pub(crate) round: Round,
@@ -41,7 +50,7 @@ pub struct Call<R> {
     pub(crate) action: Option<TaskAction>,
     /// The tools that follow its task, once the server has named them.
     pub(crate) task_tools: Option<TaskTools>,
-    result: PhantomData<fn() -> R>,
+    pub(crate) read_complete: fn(JsonObject) -> Result<R, ShapeError>,
 }
 
 opaque_debug!(Call<R>);
@@ -68,7 +77,7 @@ impl<R: DeserializeOwned> Call<R> {
             invalid: invalid.err().map(|why| format!("the arguments cannot be sent: {why}")),
             action: None,
             task_tools: None,
-            result: PhantomData,
+            read_complete: from_object,
         }
     }
 
@@ -182,7 +191,7 @@ impl<R: DeserializeOwned> Call<R> {
         if self.round.method == CallToolParams::NAME {
             self.round.call_tool().await
         } else if is_about_events(&self.round.method) {
-            Box::pin(self.round.exchange_about_events()).await
+            self.round.exchange_about_events().await
         } else {
             self.round.send().await
         }
@@ -203,7 +212,7 @@ impl<R: DeserializeOwned> Call<R> {
     }
 
     fn read(&self, result: JsonObject) -> Result<Outcome<R>, Error> {
-        Outcome::from_object(result).map_err(|error| {
+        Outcome::read_with(result, self.read_complete).map_err(|error| {
             Error::protocol(format_args!(
                 "the result of `{}` is invalid: {error}",
                 self.round.method
@@ -214,7 +223,7 @@ impl<R: DeserializeOwned> Call<R> {
     /// What few calls need is boxed, here and below, so that the future of every call stays small.
     async fn finish(mut self) -> Result<R, Error> {
         let result = match self.action.take() {
-            Some(action) => Box::pin(self.round.act(&action, self.task_tools.take())).await?,
+            Some(action) => self.round.act(&action, self.task_tools.take()).await?,
             None => match self.run_rounds().await? {
                 ControlFlow::Break(result) => return Ok(result),
                 ControlFlow::Continue(task) => Box::pin(self.follow(task)).await?,

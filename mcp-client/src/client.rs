@@ -17,6 +17,16 @@ use crate::connection::Connection;
 use crate::{Call, Era, Pages};
 
 /// A connection to one server. A clone is cheap, and any number of requests may be in flight.
+///
+/// ```
+/// use mcpbelt_client::{Client, Http};
+///
+/// # async fn example() -> Result<(), mcpbelt_client::BoxError> {
+/// let client = Client::connect(Http::new("https://tools.example.com/mcp")).await?;
+/// let result = client.call_tool("greet", serde_json::json!({"name": "Ada"})).await?;
+/// println!("{}", result.text());
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 pub struct Client {
     pub(crate) connection: Arc<Connection>,
@@ -78,7 +88,9 @@ impl Client {
                 ("arguments".into(), arguments.into()),
             ])
         });
-        Call::new(&self.connection, CallToolParams::NAME, params)
+        let mut call = Call::new(&self.connection, CallToolParams::NAME, params);
+        call.read_complete = CallToolResult::read_object;
+        call
     }
 
     /// Reads a resource.

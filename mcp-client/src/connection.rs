@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use mcpbelt_core::{InputRequest, JsonObject, RequestMeta};
 
 use crate::answers::{Handlers, check_declared};
@@ -42,17 +43,19 @@ pub(crate) struct Connection {
 
 impl Connection {
     /// Answers the questions of a request that had this `meta`. None is put if one is not allowed.
-    pub(crate) async fn answer(
-        &self,
-        meta: &RequestMeta,
+    pub(crate) fn answer<'a>(
+        &'a self,
+        meta: &'a RequestMeta,
         mut questions: BTreeMap<String, InputRequest>,
-    ) -> Result<JsonObject, Error> {
-        let declared = meta.client_capabilities.clone().unwrap_or_default();
-        for (key, question) in &mut questions {
-            check_declared(&declared, question)
-                .map_err(|cause| Error::Unanswered { key: key.clone(), cause })?;
-        }
-        self.handlers.answer_all(questions).await
+    ) -> BoxFuture<'a, Result<JsonObject, Error>> {
+        Box::pin(async move {
+            let declared = meta.client_capabilities.clone().unwrap_or_default();
+            for (key, question) in &mut questions {
+                check_declared(&declared, question)
+                    .map_err(|cause| Error::Unanswered { key: key.clone(), cause })?;
+            }
+            self.handlers.answer_all(questions).await
+        })
     }
 
     /// Gives `work` this long, not counting the time spent waiting for a person.

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
+use futures_util::future::BoxFuture;
 use http::HeaderMap;
 use mcpbelt_core::{
     ErrorCode, GetTaskParams, JsonObject, Method, Notification, Task, TaskStatus, from_object,
@@ -19,20 +20,24 @@ const MAX_RETRY: Duration = Duration::from_secs(2);
 
 impl Round {
     /// Polls a task and answers its questions until it ends. `seen` is what is known of it.
-    pub(crate) async fn follow(
-        &mut self,
-        id: &str,
+    pub(crate) fn follow<'a>(
+        &'a mut self,
+        id: &'a str,
         seen: Option<Task>,
-    ) -> Result<JsonObject, Error> {
-        let task = self.poll_to_end(id, seen).await.map_err(|error| error.about(id))?;
-        match (task.status, task.result, task.error) {
-            (TaskStatus::Completed, Some(result), _) => Ok(result),
-            (TaskStatus::Failed, _, Some(error)) => Err(Error::rpc(error)),
-            (TaskStatus::Cancelled, ..) => {
-                Err(Error::Cancelled { task: id.into(), reason: task.status_message })
+    ) -> BoxFuture<'a, Result<JsonObject, Error>> {
+        Box::pin(async move {
+            let task = self.poll_to_end(id, seen).await.map_err(|error| error.about(id))?;
+            match (task.status, task.result, task.error) {
+                (TaskStatus::Completed, Some(result), _) => Ok(result),
+                (TaskStatus::Failed, _, Some(error)) => Err(Error::rpc(error)),
+                (TaskStatus::Cancelled, ..) => {
+                    Err(Error::Cancelled { task: id.into(), reason: task.status_message })
+                }
+                (status, ..) => {
+                    Err(Error::protocol(format_args!("a {status} task has no outcome")))
+                }
             }
-            (status, ..) => Err(Error::protocol(format_args!("a {status} task has no outcome"))),
-        }
+        })
     }
 
     async fn poll_to_end(&mut self, id: &str, mut seen: Option<Task>) -> Result<Task, FollowError> {

@@ -36,7 +36,10 @@
 //! | `code` | `toolbox`, and its `run_code`, on QuickJS |
 //! | `embeddings` | `toolbox`, and search by meaning, with a sentence model |
 //! | `webhooks` | `events::WebhookReceiver`, for events that a server posts |
+//!
+//! [`reference`](mod@reference) has the corner cases that the manual leaves out.
 
+#![cfg_attr(docsrs, feature(doc_cfg))]
 #![warn(missing_debug_implementations)]
 
 #[cfg(feature = "http")]
@@ -85,6 +88,8 @@ mod network;
 #[cfg(feature = "openapi")]
 pub mod openapi;
 mod pages;
+#[cfg(all(doc, not(doctest)))]
+pub mod reference;
 mod round;
 mod round_loop;
 #[cfg(feature = "openapi")]

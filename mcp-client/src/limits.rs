@@ -1,4 +1,4 @@
-//! The bounds on what a server may cost its client. `docs/limits.md` lists them.
+//! The bounds on what a server may cost its client. `docs/reference/limits.md` lists them.
 
 use std::time::Duration;
 

@@ -32,6 +32,18 @@ const STABLE: Duration = Duration::from_secs(30);
 /// and [`Notification::Acknowledged`] is yielded: changes in between were missed, so read again what
 /// you follow. Once the limit [`resends`](crate::Limits::resends) is used up, the stream ends with an
 /// error. It ends at once if the server announces nothing of what was asked for.
+///
+/// ```
+/// use futures_util::TryStreamExt;
+/// use mcpbelt_client::protocol::SubscriptionFilter;
+///
+/// # async fn example(client: mcpbelt_client::Client) -> Result<(), mcpbelt_client::BoxError> {
+/// let mut changes = client.listen(SubscriptionFilter::new().tools_list_changed(true)).await?;
+/// while let Some(change) = changes.try_next().await? {
+///     println!("{change:?}");
+/// }
+/// # Ok(()) }
+/// ```
 pub struct Subscription {
     honoured: SubscriptionFilter,
     changes: BoxStream<'static, Result<Notification, Error>>,

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use http::header::ACCEPT_ENCODING;
+use http::header::{ACCEPT_ENCODING, AUTHORIZATION};
 use http::{HeaderMap, HeaderValue, Method};
 use http_body_util::BodyExt;
 use reqwest::{Certificate, Client, ClientBuilder, Proxy, Url};
@@ -98,8 +98,15 @@ impl ServerHttp {
     ) -> Result<reqwest::Request, Error> {
         // Without it any coding is allowed, and a front end that compresses also holds events back.
         headers.entry(ACCEPT_ENCODING).or_insert(HeaderValue::from_static("identity"));
-        let request = self.client.request(method, url).headers(headers).body(body).build();
-        request.map_err(|it| Error::Invalid(explain("the URL is invalid", &it.without_url())))
+        let request = self.client.request(method, url).body(body).build();
+        let mut request = request
+            .map_err(|it| Error::Invalid(explain("the URL is invalid", &it.without_url())))?;
+        // The builder would copy them one by one. All that it has is a password from the URL.
+        let own = std::mem::replace(request.headers_mut(), headers);
+        if let Some(password) = own.get(AUTHORIZATION) {
+            request.headers_mut().entry(AUTHORIZATION).or_insert(password.clone());
+        }
+        Ok(request)
     }
 
     pub(crate) async fn send(&self, request: reqwest::Request) -> Result<reqwest::Response, Error> {

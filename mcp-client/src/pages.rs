@@ -22,6 +22,14 @@ use crate::round::Round;
 use crate::wire::SKIPPED;
 
 /// A list, as a stream of [`Page`]s that are fetched as they are read.
+///
+/// ```
+/// # async fn example(client: mcpbelt_client::Client) -> Result<(), mcpbelt_client::BoxError> {
+/// for tool in client.tools().all().await?.items {
+///     println!("{}", tool.name);
+/// }
+/// # Ok(()) }
+/// ```
 #[must_use = "nothing is fetched until the stream is read"]
 pub struct Pages<T>(BoxStream<'static, Result<Page<T>, Error>>);
 

@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
+use futures_util::future::BoxFuture;
 use futures_util::{StreamExt, stream};
 use http::HeaderMap;
 use mcpbelt_core::internal::trace::{self, Ending, Operation, RequestSpan};
@@ -70,22 +71,24 @@ impl Round {
         Self { meta, headers, timeout: self.timeout, ..Self::new(&self.connection, method, params) }
     }
 
-    pub(crate) async fn send(&mut self) -> Result<JsonObject, Error> {
-        // A header of its own may make it someone else's request.
-        let slot = self.connection.cache.slot(&self.method, &self.params, &self.meta);
-        let Some(slot) = slot.filter(|_| self.headers.is_empty()) else {
-            return self.exchange(&HeaderMap::new()).await;
-        };
-        let token = self.connection.wire.token().await;
-        let slot = slot.for_token(token.as_deref());
-        if let Some(result) = slot.get().filter(|_| !self.fresh) {
-            return Ok(result);
-        }
-        let result = self.exchange(&HeaderMap::new()).await?;
-        if self.connection.wire.token().await == token {
-            slot.put(&result);
-        }
-        Ok(result)
+    pub(crate) fn send(&mut self) -> BoxFuture<'_, Result<JsonObject, Error>> {
+        Box::pin(async move {
+            // A header of its own may make it someone else's request.
+            let slot = self.connection.cache.slot(&self.method, &self.params, &self.meta);
+            let Some(slot) = slot.filter(|_| self.headers.is_empty()) else {
+                return self.exchange(&HeaderMap::new()).await;
+            };
+            let token = self.connection.wire.token().await;
+            let slot = slot.for_token(token.as_deref());
+            if let Some(result) = slot.get().filter(|_| !self.fresh) {
+                return Ok(result);
+            }
+            let result = self.exchange(&HeaderMap::new()).await?;
+            if self.connection.wire.token().await == token {
+                slot.put(&result);
+            }
+            Ok(result)
+        })
     }
 
     pub(crate) async fn exchange(&mut self, mirrored: &HeaderMap) -> Result<JsonObject, Error> {

@@ -1,6 +1,7 @@
 //! Following or cancelling a task by its id alone, which does not say whether it is one for the
 //! Tasks extension or for the tools `wait_for_task` and `cancel_task`.
 
+use futures_util::future::BoxFuture;
 use mcpbelt_core::{ErrorCode, JsonObject, TaskTools};
 
 use crate::Error;
@@ -14,32 +15,34 @@ pub(crate) enum TaskAction {
 
 impl Round {
     /// This is the extension's request for the action. `tools` are those that the task's call named.
-    pub(crate) async fn act(
-        &mut self,
-        action: &TaskAction,
+    pub(crate) fn act<'a>(
+        &'a mut self,
+        action: &'a TaskAction,
         tools: Option<TaskTools>,
-    ) -> Result<JsonObject, Error> {
-        if let Some(tools) = tools {
-            return self.act_through_tool(action, &tools).await;
-        }
-        let mut refusal = None;
-        if self.connection.has_tasks {
-            match self.act_through_extension(action).await {
-                // A gateway has the extension, and also ids that only its tools know.
-                Err(error) if is_unknown(&error) => refusal = Some(error),
-                outcome => return outcome,
+    ) -> BoxFuture<'a, Result<JsonObject, Error>> {
+        Box::pin(async move {
+            if let Some(tools) = tools {
+                return self.act_through_tool(action, &tools).await;
             }
-        }
-        // If there is no list, the extension's own request says what is wrong.
-        let tools = listed_tools(&self.connection, self.timeout).await.unwrap_or_default();
-        match (tools, refusal) {
-            (None, None) => self.act_through_extension(action).await,
-            (None, Some(refusal)) => Err(refusal),
-            (Some(tools), refusal) => match self.act_through_tool(action, &tools).await {
-                Err(error) if is_unknown(&error) => Err(refusal.unwrap_or(error)),
-                outcome => outcome,
-            },
-        }
+            let mut refusal = None;
+            if self.connection.has_tasks {
+                match self.act_through_extension(action).await {
+                    // A gateway has the extension, and also ids that only its tools know.
+                    Err(error) if is_unknown(&error) => refusal = Some(error),
+                    outcome => return outcome,
+                }
+            }
+            // If there is no list, the extension's own request says what is wrong.
+            let tools = listed_tools(&self.connection, self.timeout).await.unwrap_or_default();
+            match (tools, refusal) {
+                (None, None) => self.act_through_extension(action).await,
+                (None, Some(refusal)) => Err(refusal),
+                (Some(tools), refusal) => match self.act_through_tool(action, &tools).await {
+                    Err(error) if is_unknown(&error) => Err(refusal.unwrap_or(error)),
+                    outcome => outcome,
+                },
+            }
+        })
     }
 
     async fn act_through_extension(&mut self, action: &TaskAction) -> Result<JsonObject, Error> {

@@ -22,6 +22,17 @@ use crate::{Call, Client, Error};
 ///
 /// Without the Tasks extension, [`wait`](Self::wait) and [`cancel`](Self::cancel) call the server's
 /// tools `wait_for_task` and `cancel_task`.
+///
+/// ```
+/// use mcpbelt_client::Detached;
+///
+/// # async fn example(client: mcpbelt_client::Client) -> Result<(), mcpbelt_client::BoxError> {
+/// if let Detached::Task(task) = client.call_tool("export", ()).detach().await? {
+///     let id = task.id().to_owned(); // Any process can go on with this.
+///     println!("{}", client.task(&id).wait().await?.text());
+/// }
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 pub struct TaskHandle {
     connection: Arc<Connection>,

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use futures_util::future::BoxFuture;
 use mcpbelt_core::{ErrorCode, Flaw, FlawKind, JsonObject, Tool, object_size};
 use serde_json::Value;
 
@@ -15,27 +16,32 @@ impl Round {
         self.params.get("name").and_then(Value::as_str).unwrap_or_default().to_owned()
     }
 
-    pub(crate) async fn call_tool(&mut self) -> Result<JsonObject, Error> {
-        let name = self.tool_name();
-        let mut tool = self.definition(&name, false).await?;
-        let result = match self.exchange(&tool.headers(&self.params)?).await {
-            // The server refused before running anything, so it is safe to try again.
-            Err(error) if error.code() == Some(ErrorCode::HEADER_MISMATCH) => {
-                tool = self.definition(&name, true).await?;
-                self.exchange(&tool.headers(&self.params)?).await?
-            }
-            result => result?,
-        };
-        self.check_output(&tool, result).await
+    /// Boxed, as is all that the generic `Call` awaits, so that a user's crate does not compile it again.
+    pub(crate) fn call_tool(&mut self) -> BoxFuture<'_, Result<JsonObject, Error>> {
+        Box::pin(async move {
+            let name = self.tool_name();
+            let mut tool = self.definition(&name, false).await?;
+            let result = match self.exchange(&tool.headers(&self.params)?).await {
+                // The server refused before running anything, so it is safe to try again.
+                Err(error) if error.code() == Some(ErrorCode::HEADER_MISMATCH) => {
+                    tool = self.definition(&name, true).await?;
+                    self.exchange(&tool.headers(&self.params)?).await?
+                }
+                result => result?,
+            };
+            self.check_output(&tool, result).await
+        })
     }
 
     /// Holds the result of this call's task to the schema that a result in a reply is held to.
-    pub(crate) async fn check_task_output(
+    pub(crate) fn check_task_output(
         &mut self,
         result: JsonObject,
-    ) -> Result<JsonObject, Error> {
-        let tool = self.connection.tools.get(&self.tool_name()).unwrap_or_default();
-        self.check_output(&tool, result).await
+    ) -> BoxFuture<'_, Result<JsonObject, Error>> {
+        Box::pin(async move {
+            let tool = self.connection.tools.get(&self.tool_name()).unwrap_or_default();
+            self.check_output(&tool, result).await
+        })
     }
 
     async fn check_output(

@@ -5,6 +5,7 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use futures_util::future::BoxFuture;
 use http::HeaderMap;
 use mcpbelt_core::{
     CallToolParams, CallToolResult, InputRequest, JsonObject, Method, Outcome, RpcError, Task,
@@ -119,18 +120,20 @@ impl Round {
 
     /// Follows the task that this call goes on as. To its caller it is still a plain call, so
     /// dropping it cancels the work.
-    pub(crate) async fn follow_unfinished(
-        &mut self,
-        id: &str,
-        tools: &TaskTools,
-    ) -> Result<JsonObject, Error> {
-        let cancel = self.cancel_through_tool(id, tools);
-        let mut guard = CancelOnDrop(self.connection.clone(), Some(cancel));
-        let (origin, cancel) = (self.task_tool(&tools.cancel, id), &mut guard.1);
-        let renamed = move |id: &str| *cancel = Some(origin.cancel_through_tool(id, tools));
-        let outcome = self.wait_through_tool(id, tools, renamed).await;
-        guard.1 = None;
-        outcome.map_err(|error| error.about(id))
+    pub(crate) fn follow_unfinished<'a>(
+        &'a mut self,
+        id: &'a str,
+        tools: &'a TaskTools,
+    ) -> BoxFuture<'a, Result<JsonObject, Error>> {
+        Box::pin(async move {
+            let cancel = self.cancel_through_tool(id, tools);
+            let mut guard = CancelOnDrop(self.connection.clone(), Some(cancel));
+            let (origin, cancel) = (self.task_tool(&tools.cancel, id), &mut guard.1);
+            let renamed = move |id: &str| *cancel = Some(origin.cancel_through_tool(id, tools));
+            let outcome = self.wait_through_tool(id, tools, renamed).await;
+            guard.1 = None;
+            outcome.map_err(|error| error.about(id))
+        })
     }
 }
 

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Deserializer, Serialize};
 
+use crate::read::FromJson;
 use crate::shape::{Shape, Shaped};
 
 /// How long a result stays fresh, in milliseconds.
@@ -30,6 +31,8 @@ impl<'de> Deserialize<'de> for Ttl {
     }
 }
 
+impl FromJson for Ttl {}
+
 impl Shaped for Ttl {
     const SHAPE: Shape = Shape::Number;
 }
@@ -46,6 +49,8 @@ pub enum CacheScope {
     #[serde(other)]
     Private,
 }
+
+impl FromJson for CacheScope {}
 
 impl Shaped for CacheScope {
     const SHAPE: Shape = Shape::read_as::<Self>();

@@ -3,6 +3,7 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 
+use crate::read::FromJson;
 use crate::shape::{Shape, Shaped};
 use crate::{JsonObject, Resource, ResourceContents};
 
@@ -151,6 +152,8 @@ pub enum Role {
     Assistant,
 }
 
+impl FromJson for Role {}
+
 impl Shaped for Role {
     const SHAPE: Shape = Shape::Role;
 }
@@ -176,6 +179,8 @@ impl Base64 {
         &self.0
     }
 }
+
+impl FromJson for Base64 {}
 
 impl Shaped for Base64 {
     const SHAPE: Shape = Shape::Exact(serde_json::Value::is_string);

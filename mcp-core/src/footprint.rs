@@ -25,7 +25,6 @@ const DEPTH: usize = 128;
 
 /// About how many bytes `json` takes as a [`Value`]. It reads the text once and allocates nothing, so
 /// it can be asked before the parser is. The text need not be valid.
-#[inline] // Every request pays for it, and this crate is compiled for size.
 pub fn parsed_size(json: &[u8]) -> usize {
     // How many fields each open object has had.
     let (mut fields, mut depth) = ([0_u32; DEPTH], 0_usize);
@@ -58,13 +57,11 @@ pub fn parsed_size(json: &[u8]) -> usize {
     size
 }
 
-#[inline]
 fn string_size(length: usize) -> usize {
     if length == 0 { 0 } else { length + ALLOCATION }
 }
 
 /// What an object's B-tree grows by with its field of this number.
-#[inline]
 fn nodes_for(field: usize) -> usize {
     match field {
         1 => LEAF,
@@ -75,7 +72,6 @@ fn nodes_for(field: usize) -> usize {
 }
 
 /// How many bytes come before the quote that ends a string.
-#[inline]
 pub(crate) fn string_length(rest: &[u8]) -> usize {
     let is_end = |&quote: &usize| {
         rest[..quote].iter().rev().take_while(|&&byte| byte == b'\\').count().is_multiple_of(2)

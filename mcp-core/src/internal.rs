@@ -20,11 +20,12 @@ pub use crate::method::{
 };
 pub use crate::one_thread::on_one_thread;
 pub use crate::opaque_debug;
-#[cfg(feature = "validation")]
 pub use crate::schema::{
-    DropNulls, InvalidSchema, RemovedPattern, Validator, Violation, Violations, can_run_pattern,
-    is_costly_to_check, narrow_whole_numbers, retain_patterns, value_count,
+    DropNulls, InvalidSchema, RemovedPattern, Validator, Violation, Violations, is_costly_to_check,
+    narrow_whole_numbers, value_count,
 };
+#[cfg(feature = "validation")]
+pub use crate::schema::{can_run_pattern, retain_patterns};
 #[cfg(feature = "skills")]
 pub use crate::skills::{
     frontmatter::{check_frontmatter, differing_fields, frontmatter_warnings},

@@ -15,13 +15,18 @@ pub type JsonObject = serde_json::Map<String, Value>;
 pub struct ShapeError(pub(crate) String);
 
 impl ShapeError {
-    pub(crate) fn at_path(error: serde_path_to_error::Error<serde_json::Error>) -> Self {
-        let problem = error.inner().to_string();
+    pub(crate) fn at(path: &str, problem: &serde_json::Error) -> Self {
+        let problem = problem.to_string();
         let problem = excerpt(&problem, 400);
-        Self(match error.path().iter().next() {
-            Some(_) => format!("`{}`: {problem}", excerpt(&error.path().to_string(), 200)),
-            None => problem.into_owned(),
+        Self(match path {
+            "" => problem.into_owned(),
+            path => format!("`{}`: {problem}", excerpt(path, 200)),
         })
+    }
+
+    pub(crate) fn at_path(error: serde_path_to_error::Error<serde_json::Error>) -> Self {
+        let path = error.path().iter().next().map(|_| error.path().to_string());
+        Self::at(&path.unwrap_or_default(), error.inner())
     }
 }
 

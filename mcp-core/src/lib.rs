@@ -15,6 +15,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+#![cfg_attr(docsrs, feature(doc_cfg))]
 #![warn(missing_debug_implementations)]
 // Sampling, roots and logging are deprecated for users; this crate still has to carry them.
 #![allow(deprecated)]
@@ -48,10 +49,10 @@ mod method;
 mod notifications;
 mod one_thread;
 mod prompts;
+mod read;
 mod reserved;
 mod resources;
 mod revision;
-#[cfg(feature = "validation")]
 mod schema;
 mod shape;
 mod skills;

@@ -5,6 +5,7 @@
 /// Each gets camel-case keys (or the one given by `as`), a `new` that takes the required fields,
 /// a setter for each optional one, and an `extra` map that keeps the fields we do not know.
 /// `#[mend(…)]` calls a method of a field's [`Member`](crate::shape::Member), for how it is mended.
+/// An optional field that is `null` reads as absent, unless it is declared `or null`.
 macro_rules! object {
     ($(
         $(#[$attribute:meta])*
@@ -17,13 +18,13 @@ macro_rules! object {
             $(optional {$(
                 $(#[doc = $optional_doc:literal])*
                 $(#[mend($($optional_mend:tt)*)])?
-                $optional:ident $(as $optional_key:literal)? $(via $reader:literal)?: $optional_type:ty,
+                $optional:ident $(as $optional_key:literal)? $(or $null:ident)?: $optional_type:ty,
             )*})?
         }
     )*) => {$(
         $(#[$attribute])*
-        #[derive(Debug, Clone, PartialEq, serde::Serialize, serde::Deserialize)]
-        #[serde(rename_all = "camelCase", expecting = "an object")]
+        #[derive(Debug, Clone, PartialEq, serde::Serialize)]
+        #[serde(rename_all = "camelCase")]
         #[non_exhaustive]
         pub struct $name {
             $($(
@@ -34,8 +35,7 @@ macro_rules! object {
             $($(
                 $(#[doc = $optional_doc])*
                 $(#[serde(rename = $optional_key)])?
-                $(#[serde(deserialize_with = $reader)])?
-                #[serde(default, skip_serializing_if = "Option::is_none")]
+                #[serde(skip_serializing_if = "Option::is_none")]
                 pub $optional: Option<$optional_type>,
             )*)?
             /// Fields that this revision does not define, kept as they came.
@@ -66,26 +66,89 @@ macro_rules! object {
         impl $crate::shape::Shaped for $name {
             const SHAPE: $crate::shape::Shape = $crate::shape::Shape::Record(&[
                 $($(
-                    member!(Required, $required $(as $required_key)?: $required_type)
+                    member!(Required, key!($required $($required_key)?), $required_type)
                     $(.$($required_mend)*)?,
                 )*)?
                 $($(
-                    member!(Optional, $optional $(as $optional_key)?: $optional_type)
+                    member!(Optional, key!($optional $($optional_key)?), $optional_type)
                     $(.$($optional_mend)*)?,
                 )*)?
             ]);
         }
+
+        impl $crate::read::FromJson for $name {
+            fn from_json(value: serde_json::Value) -> Result<Self, $crate::read::ReadError> {
+                $crate::read::Record::from_members(&mut $crate::read::members(value)?)
+            }
+        }
+
+        impl $crate::read::Record for $name {
+            fn from_members(members: $crate::read::Members) -> Result<Self, $crate::read::ReadError> {
+                $($(let mut $required = None;)*)?
+                $($(let mut $optional = None;)*)?
+                let mut extra = $crate::JsonObject::new();
+                for (name, value) in members {
+                    $($(
+                        let key = key!($required $($required_key)?);
+                        if name == key {
+                            $crate::read::fill(&mut $required, key, value)?;
+                            continue;
+                        }
+                    )*)?
+                    $($(
+                        let key = key!($optional $($optional_key)?);
+                        if name == key {
+                            if takes_null!($($null)?) || !value.is_null() {
+                                $crate::read::fill(&mut $optional, key, value)?;
+                            }
+                            continue;
+                        }
+                    )*)?
+                    extra.insert(name.into_owned(), value);
+                }
+                Ok(Self {
+                    $($(
+                        $required: $required
+                            .or_else(<$required_type as $crate::read::FromJson>::absent)
+                            .ok_or_else(|| $crate::read::missing(key!($required $($required_key)?)))?,
+                    )*)?
+                    $($($optional,)*)?
+                    extra,
+                })
+            }
+        }
+
+        impl<'de> serde::Deserialize<'de> for $name {
+            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                deserializer.deserialize_map($crate::read::RecordVisitor(std::marker::PhantomData))
+            }
+        }
     )*};
 }
 
+macro_rules! key {
+    ($field:ident $key:literal) => {
+        $key
+    };
+    ($field:ident) => {{
+        const NAME: &$crate::shape::CamelCase = &$crate::shape::CamelCase::of(stringify!($field));
+        const { NAME.as_str() }
+    }};
+}
+
+macro_rules! takes_null {
+    () => {
+        false
+    };
+    (null) => {
+        true
+    };
+}
+
 macro_rules! member {
-    ($presence:ident, $field:ident as $key:literal: $type:ty) => {
+    ($presence:ident, $key:expr, $type:ty) => {
         $crate::shape::Member::new::<$type>($key, $crate::shape::Presence::$presence)
     };
-    ($presence:ident, $field:ident: $type:ty) => {{
-        const KEY: &$crate::shape::CamelCase = &$crate::shape::CamelCase::of(stringify!($field));
-        $crate::shape::Member::new::<$type>(KEY.as_str(), $crate::shape::Presence::$presence)
-    }};
 }
 
 /// Declares a union whose member is named by one key.
@@ -125,18 +188,23 @@ macro_rules! tagged {
                 });
         }
 
-        impl<'de> serde::Deserialize<'de> for $name {
-            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                use serde::de::Error;
-                let mut object = $crate::JsonObject::deserialize(deserializer)?;
+        impl $crate::read::FromJson for $name {
+            fn from_json(value: serde_json::Value) -> Result<Self, $crate::read::ReadError> {
+                let mut object: $crate::JsonObject = $crate::read::FromJson::from_json(value)?;
                 match object.get($key).and_then(serde_json::Value::as_str) {
                     $(Some($tag) => {
                         object.remove($key);
-                        $crate::from_object(object).map(Self::$variant).map_err(D::Error::custom)
+                        $crate::read::FromJson::from_json(object.into()).map(Self::$variant)
                     })*
                     Some(_) => Ok(Self::Other(object)),
-                    None => Err(D::Error::missing_field($key)),
+                    None => Err($crate::read::missing($key)),
                 }
+            }
+        }
+
+        impl<'de> serde::Deserialize<'de> for $name {
+            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                $crate::read::deserialize_whole(deserializer)
             }
         }
     };

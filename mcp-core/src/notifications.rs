@@ -4,10 +4,11 @@ use serde::ser::SerializeMap;
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;
 
+use crate::read::{FromJson, read_object};
 use crate::shape::{Shape, Shaped};
 use crate::{
     Event, EventsActive, EventsFailure, EventsHeartbeat, JsonObject, NotificationMeta,
-    ProgressToken, RequestId, ShapeError, SubscriptionFilter, Task, from_object,
+    ProgressToken, RequestId, ShapeError, SubscriptionFilter, Task,
 };
 
 macro_rules! notifications {
@@ -30,7 +31,7 @@ macro_rules! notifications {
             /// Reads the parameters as the type that the method names.
             pub fn from_parts(method: String, params: JsonObject) -> Result<Self, ShapeError> {
                 match method.as_str() {
-                    $($method => from_object(params).map(Self::$variant),)*
+                    $($method => read_object(params).map(Self::$variant),)*
                     _ => Ok(Self::Other { method, params }),
                 }
             }
@@ -215,6 +216,8 @@ pub enum LogLevel {
     /// The system is unusable.
     Emergency,
 }
+
+impl FromJson for LogLevel {}
 
 impl Shaped for LogLevel {
     const SHAPE: Shape = Shape::read_as::<Self>();

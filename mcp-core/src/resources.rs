@@ -1,10 +1,11 @@
 //! Resources and their templates: `resources/list`, `resources/templates/list`, `resources/read`.
 
-use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::Value;
 
+use crate::read::{self, FromJson, ReadError};
 use crate::shape::{Presence, Shape, Shaped};
-use crate::{Annotations, Base64, CacheScope, Icon, JsonObject, ResultMeta, Ttl, from_object};
+use crate::{Annotations, Base64, CacheScope, Icon, JsonObject, ResultMeta, Ttl};
 
 object! {
     /// Something that a client can read.
@@ -203,14 +204,7 @@ impl From<BlobContents> for ResourceContents {
 
 impl<'de> Deserialize<'de> for ResourceContents {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        // The union has no tag: the key that holds the contents names the variant.
-        let mut object = JsonObject::deserialize(deserializer)?;
-        object.retain(|key, value| !(value.is_null() && (key == "text" || key == "blob")));
-        if object.contains_key("blob") {
-            from_object(object).map(Self::Blob).map_err(D::Error::custom)
-        } else {
-            from_object(object).map(Self::Text).map_err(D::Error::custom)
-        }
+        read::deserialize_whole(deserializer)
     }
 }
 
@@ -219,4 +213,17 @@ impl Shaped for ResourceContents {
         Shape::Union(
             |it| if it["blob"].is_null() { TextContents::SHAPE } else { BlobContents::SHAPE },
         );
+}
+
+impl FromJson for ResourceContents {
+    fn from_json(value: Value) -> Result<Self, ReadError> {
+        // The union has no tag: the key that holds the contents names the variant.
+        let mut object = JsonObject::from_json(value)?;
+        object.retain(|key, value| !(value.is_null() && (key == "text" || key == "blob")));
+        if object.contains_key("blob") {
+            FromJson::from_json(object.into()).map(Self::Blob)
+        } else {
+            FromJson::from_json(object.into()).map(Self::Text)
+        }
+    }
 }

@@ -6,6 +6,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
+use crate::read::FromJson;
 use crate::shape::{Presence, Shape, Shaped};
 use crate::{
     CallToolResult, ClientCapabilities, InputRequest, JsonObject, ResultMeta, RpcError, ShapeError,
@@ -61,6 +62,8 @@ impl FromStr for TaskStatus {
         from_value(text.into())
     }
 }
+
+impl FromJson for TaskStatus {}
 
 impl Shaped for TaskStatus {
     const SHAPE: Shape = Shape::read_as::<Self>();

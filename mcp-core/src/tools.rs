@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::shape::{Presence, Shape};
-use crate::{CacheScope, Content, Icon, JsonObject, ResultMeta, Ttl};
+use crate::{CacheScope, Content, Icon, JsonObject, ResultMeta, ShapeError, Ttl};
 
 object! {
     /// A tool's definition.
@@ -102,7 +102,7 @@ object! {
         }
         optional {
             /// The result for a program. It may be any JSON value, `null` included.
-            structured_content via "crate::json::keep_null": Value,
+            structured_content or null: Value,
             /// The tool failed, and `content` says why.
             is_error: bool,
             /// The result's metadata.
@@ -127,6 +127,11 @@ impl Tool {
 }
 
 impl CallToolResult {
+    #[doc(hidden)]
+    pub fn read_object(result: JsonObject) -> Result<Self, ShapeError> {
+        crate::read::read_object(result)
+    }
+
     /// A failure that the model can read and act on.
     pub fn error(message: impl Into<String>) -> Self {
         Self::new([Content::text(message)]).is_error(true)

@@ -38,6 +38,14 @@ const TOOL_SILENCE: Duration = Duration::from_mins(10);
 
 /// One MCP server that stands for many. Nothing is read or started until it is [run](Self::run), or
 /// [made into a server](Self::into_server).
+///
+/// ```
+/// use mcpbelt_gateway::{ConfigFile, Gateway};
+///
+/// # async fn example() -> Result<(), mcpbelt_gateway::Error> {
+/// Gateway::new(ConfigFile::new("servers.json")).policy_file("policy.toml").run().await
+/// # }
+/// ```
 #[must_use]
 pub struct Gateway {
     servers: Box<dyn Servers>,

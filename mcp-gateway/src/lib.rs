@@ -27,7 +27,10 @@
 //!
 //! [`Toolbox`]: mcpbelt_client::toolbox::Toolbox
 //! [`Server::run`]: mcpbelt_server::Server::run
+//!
+//! [`reference`](mod@reference) has the corner cases that the manual leaves out.
 
+#![cfg_attr(docsrs, feature(doc_cfg))]
 #![warn(missing_debug_implementations)]
 
 #[cfg(feature = "oauth")]
@@ -52,6 +55,8 @@ mod per_caller;
 mod progress;
 mod prompts;
 mod rates;
+#[cfg(all(doc, not(doctest)))]
+pub mod reference;
 mod request;
 mod resources;
 mod servers;

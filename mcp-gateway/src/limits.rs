@@ -1,4 +1,4 @@
-//! The bounds on what outlasts its request. `docs/limits.md` lists them.
+//! The bounds on what outlasts its request. `docs/reference/limits.md` lists them.
 
 use std::time::Duration;
 

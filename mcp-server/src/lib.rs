@@ -30,6 +30,7 @@
 //! | `run` | `Server::new` and `Server::run` on Tokio, with stdio |
 //! | `http` (default) | `run`, and a listener of its own |
 //! | `sqlite` (default) | `run`, and the store for tasks on one host |
+//! | `validation` (default) | Checks of any JSON Schema. Without it a server takes only plain ones, and is 5.6 MB smaller |
 //! | `postgres` | `run`, and the store for replicas |
 //! | `skills` | `Server::skills`; with `run`, from a folder too |
 //! | `webhooks` | `run`, and the delivery of events by webhook |
@@ -45,13 +46,18 @@
 //! Without `run` the crate builds for `wasm32-unknown-unknown`. There `auth`, `sign-in`, `webhooks` and
 //! `telemetry` do not add `run`, and need `workers`. On another host than Workers, give it a [`Runtime`] and serve
 //! [`Server::into_service`].
+//!
+//! [`reference`](mod@reference) has the corner cases that the manual leaves out.
 
+#![cfg_attr(docsrs, feature(doc_cfg))]
 #![warn(missing_debug_implementations)]
 
 mod base;
 mod dispatch;
 mod extensions;
 mod handler;
+#[cfg(all(doc, not(doctest)))]
+pub mod reference;
 mod replay;
 mod server;
 pub mod store;

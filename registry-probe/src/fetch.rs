@@ -29,6 +29,13 @@ const MAX_PAUSE: Duration = Duration::from_secs(15);
 pub(crate) type Get =
     Box<dyn Fn(Url) -> BoxFuture<'static, io::Result<Response<Vec<u8>>>> + Send + Sync>;
 
+pub(crate) fn through<F>(get: impl Fn(String) -> F + Send + Sync + 'static) -> Get
+where
+    F: Future<Output = io::Result<Response<Vec<u8>>>> + Send + 'static,
+{
+    Box::new(move |url| Box::pin(get(url.into())))
+}
+
 pub(crate) struct FetchError {
     pub(crate) what: String,
     pub(crate) status: Option<StatusCode>,

@@ -11,7 +11,10 @@
 //! }
 //! # Ok(()) }
 //! ```
+//!
+//! [`reference`](mod@reference) has the corner cases that the manual leaves out.
 
+#![cfg_attr(docsrs, feature(doc_cfg))]
 #![warn(missing_debug_implementations)]
 
 mod audit;
@@ -32,6 +35,8 @@ mod log;
 mod overlap;
 mod page;
 mod reading;
+#[cfg(all(doc, not(doctest)))]
+pub mod reference;
 mod report;
 #[cfg(feature = "serve")]
 mod serve;

@@ -29,8 +29,8 @@ async fn echo(Args(Echo { text }): Args<Echo>) -> String {
 #[tokio::main]
 async fn main() -> anyhow::Result<()> {
     let mut server = Server::new("bench", "1.0.0")
-        .tool(Tool::new("add", "Add two integers", add))
-        .tool(Tool::new("echo", "Return the text", echo));
+        .tool(Tool::new("add", "Add two integers", add).read_only())
+        .tool(Tool::new("echo", "Return the text", echo).read_only());
     if let Some(file) = std::env::args().nth(1) {
         let text = std::fs::read_to_string(&file).with_context(|| format!("cannot read {file}"))?;
         let definitions: Vec<protocol::Tool> = serde_json::from_str(&text).context(file)?;

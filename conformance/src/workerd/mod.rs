@@ -143,10 +143,20 @@ impl Workerd {
         fs::read_to_string(self.folder.path().join("log")).unwrap_or_default()
     }
 
+    /// The folder that has a database for each of its Durable Objects.
+    pub fn objects(&self) -> PathBuf {
+        self.folder.path().join("objects/store")
+    }
+
+    /// Ends it at once, unless it has ended.
+    pub fn kill(&mut self) -> Result<()> {
+        self.running.kill()?;
+        Ok(self.running.wait().map(drop)?)
+    }
+
     /// Kills it, and starts it again on the same ports and with the same Durable Objects.
     pub fn restart(&mut self) -> Result<()> {
-        self.running.kill()?;
-        self.running.wait()?;
+        self.kill()?;
         self.running = Running(self.command.spawn()?);
         self.await_ports()
     }

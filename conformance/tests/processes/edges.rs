@@ -1,4 +1,4 @@
-//! The limits in `docs/limits.md` that only a pipe has, from both sides.
+//! The limits in `docs/reference/limits.md` that only a pipe has, from both sides.
 
 use futures_util::{FutureExt, StreamExt};
 use mcpbelt_client::protocol::{JsonObject, Notification, SubscriptionFilter};

@@ -7,11 +7,21 @@ use std::process::Command;
 use mcpbelt_client::InMemory;
 use mcpbelt_client::catalog::{Catalog, Source};
 use mcpbelt_client::toolbox::Toolbox;
-use mcpbelt_conformance::manual::{blocks, pages, root};
+use mcpbelt_conformance::manual::{CRATES_WITH_PAGES, blocks, pages, root};
 use regex::Regex;
 use serde_json::json;
 
 use crate::folder::*;
+
+const CRATES: [&str; 7] = [
+    "mcp-core",
+    "mcp-server",
+    "mcp-client",
+    "mcp-gateway",
+    "mcp-cli",
+    "registry-probe",
+    "stores/durable-objects",
+];
 
 #[test]
 fn every_page_with_rust_is_compiled() {
@@ -43,8 +53,8 @@ async fn the_script_runs_against_the_log_server() {
 
 #[test]
 fn every_link_leads_to_a_page_and_a_heading() {
-    let (link, punctuation) =
-        (Regex::new(r"\]\(([^):#]*)#?([^):]*)\)").unwrap(), Regex::new(r"[^\w -]").unwrap());
+    let link = Regex::new(r"(?m)(?:\]\(|^\[[\w-]+\]: )([^\s):#]*)#?([^\s):]*)(?:\)|$)").unwrap();
+    let punctuation = Regex::new(r"[^\w -]").unwrap();
     for (page, text) in pages() {
         for (_, [file, anchor]) in link.captures_iter(&text).map(|it| it.extract()) {
             let here = root().join(&page);
@@ -60,23 +70,55 @@ fn every_link_leads_to_a_page_and_a_heading() {
 }
 
 #[test]
+fn rustdoc_shows_each_page_of_a_crate_and_has_a_target_for_its_links() {
+    let (by_label, by_path) =
+        (Regex::new(r"\]\[([\w-]+)\]").unwrap(), Regex::new(r"\]\([^#:)]+[#)]").unwrap());
+    for folder in CRATES_WITH_PAGES {
+        let read = |file| std::fs::read_to_string(root().join(folder).join(file)).unwrap();
+        let (module, links) = (read("src/reference.rs"), read("reference/links.txt"));
+        for (page, text) in pages().iter().filter(|it| it.0.starts_with(folder)) {
+            let name = Path::new(page).file_stem().unwrap().to_str().unwrap();
+            assert!(module.split_once("pages!(").unwrap().1.contains(name), "{page}");
+            assert!(!by_path.is_match(text), "{page} links to a file, where it needs a label");
+            for (_, [label]) in by_label.captures_iter(text).map(|it| it.extract()) {
+                let definition = format!("[{label}]: ");
+                assert!(
+                    text.contains(&definition) && links.contains(&definition),
+                    "{page}: {label}"
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn every_message_that_troubleshooting_quotes_is_in_the_source() {
+    fn source(path: &Path) -> String {
+        match path.read_dir() {
+            Ok(within) => within.map(|it| source(&it.unwrap().path())).collect(),
+            Err(_) => std::fs::read_to_string(path).unwrap(),
+        }
+    }
+    let source = CRATES.map(|it| source(&root().join(it).join("src"))).concat();
+    let source = Regex::new(r"\\\n\s*").unwrap().replace_all(&source, "");
+    let page = std::fs::read_to_string(root().join("docs/troubleshooting.md")).unwrap();
+    let rows: Vec<_> =
+        page.lines().filter_map(|it| it.strip_prefix("| `")?.split_once("` |")).collect();
+    assert!(rows.len() > 20);
+    for (message, _) in rows {
+        assert!(source.contains(message), "{message}");
+    }
+}
+
+#[test]
 fn every_file_that_the_map_names_is_there() {
     fn has(folder: &Path, name: &str) -> bool {
         let mut within = folder.read_dir().into_iter().flatten().flatten();
         folder.join(name).exists() || within.any(|it| has(&it.path(), name))
     }
-    let crates = [
-        "mcp-core",
-        "mcp-server",
-        "mcp-client",
-        "mcp-gateway",
-        "mcp-cli",
-        "registry-probe",
-        "stores/durable-objects",
-    ];
-    let pages = ["docs/architecture.md", "docs/stability.md"];
+    let pages = ["docs/architecture.md", "formats/README.md"];
     let map = pages.map(|page| std::fs::read_to_string(root().join(page)).unwrap()).concat();
     for name in Regex::new(r"[\w/]+\.(rs|js)\b").unwrap().find_iter(&map).map(|it| it.as_str()) {
-        assert!(crates.iter().any(|it| has(&root().join(it).join("src"), name)), "{name}");
+        assert!(CRATES.iter().any(|it| has(&root().join(it).join("src"), name)), "{name}");
     }
 }

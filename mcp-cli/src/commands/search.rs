@@ -6,7 +6,8 @@ use clap::Args;
 use mcpbelt_client::toolbox::Toolbox;
 use serde_json::json;
 
-use crate::catalog::{CatalogOptions, Embeddings};
+use crate::catalog::CatalogOptions;
+use crate::embeddings::Embeddings;
 use crate::failure::Failure;
 use crate::output::{self, Output};
 
@@ -36,9 +37,10 @@ impl Search {
         if query.trim().is_empty() {
             return Err(Failure::usage("the query is empty. Say what is needed, in a few words."));
         }
+        let add_model = self.embeddings.configure()?;
         let with_model = |catalog| {
             // A person can see the bar, and can stop waiting.
-            self.embeddings.add_to(catalog).limits(|limits| limits.model_wait = Duration::MAX)
+            add_model(catalog).limits(|limits| limits.model_wait = Duration::MAX)
         };
         self.catalog
             .with_toolbox(with_model, async |toolbox| self.show(toolbox, &query).await)

@@ -13,7 +13,8 @@ use mcpbelt_gateway::{Error, Gateway};
 use servers::FlagServers;
 use settings::Setting;
 
-use crate::catalog::{CatalogOptions, Embeddings};
+use crate::catalog::CatalogOptions;
+use crate::embeddings::Embeddings;
 use crate::failure::{Failure, Status};
 use crate::{signals, skill_host};
 
@@ -96,13 +97,14 @@ impl Options {
             ));
         }
         let Self { catalog: options, embeddings, settings, strict, .. } = self;
+        let add_model = embeddings.configure()?;
         let program = std::env::current_exe().map_err(Failure::usage)?;
         let mut gateway = Gateway::new(FlagServers::new(options.server.clone())?)
             .allow_unauthenticated(self.no_auth)
             .pass_through(self.pass_through)
             .refresh(options.refresh)
             .client(|client| options.configure_client(client))
-            .catalog(|catalog| embeddings.add_to(options.configure_catalog(catalog)))
+            .catalog(|catalog| add_model(options.configure_catalog(catalog)))
             .catalog(|catalog| {
                 catalog.limits(|limits| settings::apply_to_catalog(&settings, limits))
             })

@@ -5,11 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use mcpbelt_client::config::Reach;
-use mcpbelt_client::protocol::{ClientCapabilities, Revision};
-use mcpbelt_client::{Builder, Cache, Client};
-use serde::{Deserialize, Serialize};
+use mcpbelt_client::{Cache, Client};
 use serde_json::json;
 
+use super::host_profile::HostProfile;
 use super::state::ConnectionStatus;
 use super::{Peer, Preview};
 use crate::failure::{Failure, Status};
@@ -19,38 +18,6 @@ use crate::target::Target;
 
 /// How long the next server waits for the last one to end, which may hold a port or a lock.
 const HANDOVER: Duration = Duration::from_millis(300);
-
-/// What the page passes for.
-#[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct HostProfile {
-    /// `None` for the newest that the server has.
-    revision: Option<Revision>,
-    tasks: bool,
-    elicitation: bool,
-    views: bool,
-}
-
-impl Default for HostProfile {
-    fn default() -> Self {
-        Self { revision: None, tasks: true, elicitation: true, views: true }
-    }
-}
-
-impl HostProfile {
-    fn apply(self, mut builder: Builder) -> Builder {
-        if let Some(revision) = self.revision {
-            builder = builder.revision(revision);
-        }
-        builder.capabilities(|declared| {
-            let mut wanted = ClientCapabilities::new();
-            wanted.elicitation = declared.elicitation.take().filter(|_| self.elicitation);
-            if self.tasks {
-                wanted = wanted.with_tasks();
-            }
-            *declared = if self.views { wanted.with_apps() } else { wanted };
-        })
-    }
-}
 
 #[derive(Clone, Default)]
 pub struct Wanted {

@@ -11,8 +11,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::sync::{oneshot, watch};
 
-use super::connection::HostProfile;
-use super::state::now;
+use super::clock::now;
+use super::host_profile::HostProfile;
 use crate::output::concealed;
 
 pub const KEPT_CALLS: usize = 200;

@@ -9,8 +9,8 @@ use mcpbelt_client::protocol::{RequestId, excerpt};
 use serde::{Deserialize, Serialize};
 
 use super::Preview;
+use super::clock::now;
 use super::field_order::FieldOrders;
-use super::state::now;
 use crate::output::concealed;
 
 /// A flood of either leaves the other's.

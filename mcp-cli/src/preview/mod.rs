@@ -4,10 +4,12 @@
 //! listeners, since a view has to be framed by an origin other than the page's.
 
 mod calls;
+mod clock;
 mod command_line;
 mod connection;
 mod field_order;
 mod history;
+mod host_profile;
 mod lists;
 mod messages;
 mod orders;

@@ -7,8 +7,8 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::calls::CallError;
-use super::connection::HostProfile;
 use super::history::{Kind, Request};
+use super::host_profile::HostProfile;
 use super::{Preview, command_line};
 use crate::commands::check;
 use crate::failure::Failure;

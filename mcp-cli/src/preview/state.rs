@@ -2,16 +2,16 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use futures_util::{Stream, stream};
 use serde::Serialize;
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
-use super::connection::HostProfile;
 use super::field_order::FieldOrders;
 use super::history::{History, Kind};
+use super::host_profile::HostProfile;
 use super::messages::MessageLog;
 
 /// The changes within this time reach the page as one.
@@ -127,9 +127,4 @@ impl State {
             "forgotten": Vec::from_iter(self.history.forgotten_since(version)),
         })
     }
-}
-
-/// In milliseconds since 1970.
-pub fn now() -> u64 {
-    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64
 }

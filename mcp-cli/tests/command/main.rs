@@ -13,6 +13,7 @@ mod environment;
 #[cfg(unix)]
 mod events;
 mod fixture;
+mod formats;
 #[cfg(unix)]
 mod gateway;
 #[cfg(unix)]

@@ -63,6 +63,14 @@ pub struct Visit {
 ///
 /// [`Http`]: crate::Http
 /// [`Http::oauth`]: crate::Http::oauth
+///
+/// ```
+/// use mcpbelt_client::Http;
+/// use mcpbelt_client::auth::Assertion;
+///
+/// let server = Http::new("https://tools.example.com/mcp")
+///     .oauth(|oauth| oauth.issuer("https://login.example.com").workload(Assertion::file("/var/run/token")));
+/// ```
 #[derive(Clone, Default)]
 #[must_use]
 pub struct OAuth {

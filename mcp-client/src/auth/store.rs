@@ -47,6 +47,14 @@ pub trait Store: Send + Sync + 'static {
 }
 
 /// One user's logins in a store. The default has a new [`MemoryStore`].
+///
+/// ```
+/// use mcpbelt_client::Http;
+/// use mcpbelt_client::auth::{Account, FileStore};
+///
+/// let ada = Account::new(FileStore::new("credentials.json")).named("ada");
+/// let server = Http::new("https://tools.example.com/mcp").oauth(|oauth| oauth.account(&ada));
+/// ```
 #[derive(Clone)]
 pub struct Account {
     pub(super) store: Arc<dyn Store>,

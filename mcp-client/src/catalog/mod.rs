@@ -60,6 +60,16 @@ pub use upstream::{Health, Status, Upstream};
 use crate::lock;
 
 /// Many servers as one. A clone is cheap, and dropping the last one ends the servers it started.
+///
+/// ```
+/// use mcpbelt_client::Http;
+/// use mcpbelt_client::catalog::{Catalog, Source};
+///
+/// # async fn example() -> Result<(), mcpbelt_client::BoxError> {
+/// let catalog = Catalog::start([Source::new("wiki", Http::new("https://wiki.example.com/mcp"))]);
+/// catalog.close().await;
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 pub struct Catalog(Arc<Shared>);
 

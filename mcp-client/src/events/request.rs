@@ -1,5 +1,6 @@
 //! The extension's requests: sent only to a server that has it, with arguments mirrored into headers.
 
+use futures_util::future::BoxFuture;
 use http::HeaderMap;
 use mcpbelt_core::{EVENTS_EXTENSION, ErrorCode, EventType, JsonObject, RpcError};
 use serde_json::Value;
@@ -39,15 +40,17 @@ pub(super) fn require_events(connection: &Connection) -> Result<(), Error> {
 }
 
 impl Round {
-    pub(crate) async fn exchange_about_events(&mut self) -> Result<JsonObject, Error> {
-        let mut headers = self.event_headers(false).await?;
-        match self.exchange(&headers).await {
-            Err(error) if error.code() == Some(ErrorCode::HEADER_MISMATCH) => {
-                headers = self.event_headers(true).await?;
-                self.exchange(&headers).await
+    pub(crate) fn exchange_about_events(&mut self) -> BoxFuture<'_, Result<JsonObject, Error>> {
+        Box::pin(async move {
+            let mut headers = self.event_headers(false).await?;
+            match self.exchange(&headers).await {
+                Err(error) if error.code() == Some(ErrorCode::HEADER_MISMATCH) => {
+                    headers = self.event_headers(true).await?;
+                    self.exchange(&headers).await
+                }
+                outcome => outcome,
             }
-            outcome => outcome,
-        }
+        })
     }
 
     /// Lists the event types first if this one is not known, or if what is known has proved `stale`.

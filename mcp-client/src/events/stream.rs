@@ -59,6 +59,20 @@ pub enum Update<T = JsonObject> {
 ///
 /// It reconnects by itself, and it ends only after an error, such as the server's word that the
 /// subscription is terminated. Reading it is cancel safe.
+///
+/// ```
+/// use futures_util::TryStreamExt;
+/// use mcpbelt_client::events::Update;
+///
+/// # async fn example(client: mcpbelt_client::Client) -> Result<(), mcpbelt_client::BoxError> {
+/// let mut builds = client.subscribe::<serde_json::Value>("build.failed", ()).await?;
+/// while let Some(update) = builds.try_next().await? {
+///     if let Update::Event(event) = update {
+///         println!("{}", event.data);
+///     }
+/// }
+/// # Ok(()) }
+/// ```
 #[must_use = "dropping the stream ends the subscription"]
 pub struct EventStream<T = JsonObject> {
     /// `None` once it has ended.

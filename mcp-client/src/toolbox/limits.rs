@@ -1,4 +1,4 @@
-//! The bounds on what an agent may cost itself. `docs/limits.md` lists them.
+//! The bounds on what an agent may cost itself. `docs/reference/limits.md` lists them.
 
 use std::time::Duration;
 

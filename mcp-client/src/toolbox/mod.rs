@@ -92,6 +92,16 @@ pub const LOCAL: &str = "local";
 const SUGGESTING_THREADS: usize = 2;
 
 /// What an agent is given in place of all the tools of a catalog. Share it in an `Arc`.
+///
+/// ```
+/// use mcpbelt_client::toolbox::Toolbox;
+///
+/// # async fn example(catalog: mcpbelt_client::catalog::Catalog) -> Result<(), mcpbelt_client::BoxError> {
+/// let toolbox = Toolbox::new(catalog);
+/// let found = toolbox.call("search_tools", serde_json::json!({"query": "rename a file"})).await;
+/// println!("{}", found.text());
+/// # Ok(()) }
+/// ```
 pub struct Toolbox {
     catalog: Catalog,
     policy: Arc<Mutex<Arc<Policy>>>,

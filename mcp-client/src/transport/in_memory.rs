@@ -17,6 +17,14 @@ use crate::{BoxError, Error};
 /// A server that is a tower service over HTTP: `Server::into_service()`, or a whole axum router.
 ///
 /// Requests take the same way as over a network, headers and streams included, and go to `/mcp`.
+///
+/// ```
+/// use mcpbelt_client::{Client, InMemory};
+///
+/// # async fn example(server: mcpbelt_server::Server) -> Result<(), mcpbelt_client::BoxError> {
+/// let client = Client::connect(InMemory::new(server.into_service())).await?;
+/// # Ok(()) }
+/// ```
 #[must_use]
 #[derive(Clone)]
 pub struct InMemory<S> {

@@ -25,6 +25,15 @@ use crate::wire::{Endpoint, Fetch, Purpose, parse_headers};
 ///
 /// The system's certificates are trusted. `HTTPS_PROXY`, `HTTP_PROXY` and `NO_PROXY` are honoured,
 /// except for a server on this machine. Cookies that the server sets are sent back by this client alone.
+///
+/// ```
+/// use mcpbelt_client::{Client, Http};
+///
+/// # async fn example(key: &str) -> Result<(), mcpbelt_client::BoxError> {
+/// let server = Http::new("https://tools.example.com/mcp").header("Authorization", format!("Bearer {key}"));
+/// let client = Client::connect(server).await?;
+/// # Ok(()) }
+/// ```
 #[must_use]
 #[derive(Clone)]
 pub struct Http {

@@ -15,6 +15,15 @@ use crate::error::explain;
 /// A server that is started as a child process, and ended with its own children when the client
 /// is closed or dropped. If it ends by itself, the requests in flight fail with its exit status and
 /// the end of its stderr, and the next request starts it again.
+///
+/// ```
+/// use mcpbelt_client::{Client, Stdio};
+///
+/// # async fn example() -> Result<(), mcpbelt_client::BoxError> {
+/// let client = Client::connect(Stdio::new("log-server").args(["/var/log"])).await?;
+/// client.close().await;
+/// # Ok(()) }
+/// ```
 #[must_use]
 #[derive(Clone)]
 pub struct Stdio {

@@ -13,6 +13,10 @@ use super::events::{Body, Reply};
 use super::intake::Intake;
 use crate::{Error, Traffic};
 
+const JSON: HeaderValue = HeaderValue::from_static("application/json");
+const EVENTS: HeaderValue = HeaderValue::from_static("text/event-stream");
+const JSON_OR_EVENTS: HeaderValue = HeaderValue::from_static("application/json, text/event-stream");
+
 /// One HTTP request.
 pub(crate) struct Fetch {
     pub(crate) method: Method,
@@ -87,9 +91,10 @@ pub(crate) fn parse_headers(
     given.into_iter().map(parse).collect()
 }
 
+#[cfg(feature = "oauth")]
 pub(crate) fn describe_post(headers: &mut HeaderMap) {
-    headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-    headers.insert(ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));
+    headers.insert(CONTENT_TYPE, JSON);
+    headers.insert(ACCEPT, JSON_OR_EVENTS);
 }
 
 impl Endpoint {
@@ -97,18 +102,26 @@ impl Endpoint {
         &self,
         method: Method,
         target: Option<&str>,
-        more: HeaderMap,
+        mut headers: HeaderMap,
         body: Vec<u8>,
     ) -> impl Future<Output = Result<Reply, Error>> + use<> {
-        let mut headers = self.headers.clone();
-        headers.reserve(more.len() + 2);
-        if method == Method::POST {
-            describe_post(&mut headers);
-        } else if method == Method::GET {
-            headers.insert(ACCEPT, HeaderValue::from_static("text/event-stream"));
+        // The request's own headers count first, then the protocol's, then the client's.
+        let purpose = Purpose::of(target, &headers);
+        let of_protocol = match method {
+            Method::POST => &[(CONTENT_TYPE, JSON), (ACCEPT, JSON_OR_EVENTS)][..],
+            Method::GET => &[(ACCEPT, EVENTS)],
+            _ => &[],
+        };
+        for (name, value) in of_protocol {
+            headers.entry(name).or_insert_with(|| value.clone());
         }
-        let purpose = Purpose::of(target, &more);
-        headers.extend(more);
+        for name in self.headers.keys() {
+            if !headers.contains_key(name) {
+                for value in self.headers.get_all(name) {
+                    headers.append(name, value.clone());
+                }
+            }
+        }
         if !body.is_empty() {
             self.intake.tap.show(Traffic::Sent { message: &body, headers: Some(&headers) });
         }

@@ -52,7 +52,9 @@ impl Reply {
     }
 
     pub(crate) fn is_stream(&self) -> bool {
-        self.head.status.is_success() && self.media_type().starts_with("text/event-stream")
+        const EVENTS: &str = "text/event-stream";
+        let start = self.header(CONTENT_TYPE).and_then(|sent| sent.get(..EVENTS.len()));
+        self.head.status.is_success() && start.is_some_and(|it| it.eq_ignore_ascii_case(EVENTS))
     }
 
     /// Reads the reply to a message that has no response.

@@ -12,9 +12,12 @@ use super::{Carrier, Endpoint, Incoming, Listener, Wire, encode, events};
 use crate::Error;
 use crate::unparsed::Place;
 
+/// Room for all that a request has by the time it is sent, so that its map never grows.
+const USUAL_HEADERS: usize = 12;
+
 impl Wire for Endpoint {
     fn send(&self, request: &Request, more: &HeaderMap) -> Incoming {
-        let (mut all, id) = (HeaderMap::new(), request.id.clone());
+        let (mut all, id) = (HeaderMap::with_capacity(USUAL_HEADERS), request.id.clone());
         headers::write(request, &mut all);
         all.extend(more.clone());
         let reply = self.request(Method::POST, None, all, encode(request));

@@ -16,6 +16,13 @@ use crate::{Tool, ToolAnnotations};
 /// Where no rule fits and there is no `default`, a server asks about a tool that is marked
 /// destructive, and a toolbox about any that [may be](Tool::is_destructive). All else is allowed.
 /// Clones share their counts of calls.
+///
+/// ```
+/// # #[cfg(feature = "policy")] {
+/// let policy = mcpbelt_core::Policy::parse("[[rule]]\ntool = 'delete_*'\naction = 'deny'");
+/// assert!(policy.is_ok());
+/// # }
+/// ```
 #[derive(Debug, Clone, Default)]
 pub struct Policy {
     pub(super) default: Option<Action>,

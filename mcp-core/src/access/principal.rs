@@ -18,6 +18,12 @@ const TENANT_CLAIMS: [&str; 4] = ["org_id", "tenant", "tenant_id", "tid"];
 /// has put into the request's extensions. A handler can then take it as an argument, lists become
 /// `private`, and a question, a task or a legacy session is only for the [owner](Self::owner) who
 /// began it.
+///
+/// ```
+/// let ada = mcpbelt_core::Principal::new("ada").with_tenant("acme").with_scopes(["write"]);
+/// assert!(ada.has_scope("write"));
+/// assert_eq!(ada.tenant().as_deref(), Some("acme"));
+/// ```
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Principal(Arc<Identity>);
 

@@ -13,6 +13,7 @@ pub use webhook::*;
 #[cfg(feature = "webhooks")]
 pub use webhook_secret::{InvalidSecret, WebhookSecret};
 
+use crate::read::FromJson;
 use crate::shape::{Presence, Shape, Shaped};
 use crate::{
     ClientCapabilities, JsonObject, NotificationMeta, ResultMeta, RpcError, ServerCapabilities,
@@ -52,6 +53,8 @@ impl FromStr for DeliveryMode {
         from_value(text.into())
     }
 }
+
+impl FromJson for DeliveryMode {}
 
 impl Shaped for DeliveryMode {
     const SHAPE: Shape = Shape::read_as::<Self>();

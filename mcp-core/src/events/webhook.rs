@@ -5,6 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::DeliveryMode;
+use crate::read::FromJson;
 use crate::shape::{Shape, Shaped};
 use crate::{JsonObject, ResultMeta, RpcError, Ttl};
 
@@ -39,8 +40,29 @@ impl fmt::Display for DeliveryError {
     }
 }
 
+impl FromJson for DeliveryError {}
+
 impl Shaped for DeliveryError {
     const SHAPE: Shape = Shape::read_as::<Self>();
+}
+
+/// A secret as it is sent, which `Debug` does not show.
+#[derive(Clone, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(transparent)]
+pub struct SecretText(pub String);
+
+crate::opaque_debug!(SecretText);
+
+impl From<String> for SecretText {
+    fn from(text: String) -> Self {
+        Self(text)
+    }
+}
+
+impl FromJson for SecretText {}
+
+impl Shaped for SecretText {
+    const SHAPE: Shape = Shape::Text;
 }
 
 object! {
@@ -54,7 +76,7 @@ object! {
             /// Always `webhook`.
             mode: DeliveryMode,
             /// What they are signed with: `whsec_` and 24 to 64 bytes in Base64. A subscription needs it.
-            secret: String,
+            secret: SecretText,
         }
     }
 
@@ -74,7 +96,7 @@ object! {
             /// Older events than this are skipped.
             max_age_ms: Ttl,
             /// How long the client would have it last. `Some(None)` asks for no expiry.
-            ttl_ms via "crate::json::keep_null": Option<Ttl>,
+            ttl_ms or null: Option<Ttl>,
         }
     }
 

@@ -4,8 +4,9 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
+use crate::read::{self, FromJson, ReadError};
 use crate::shape::{Shape, Shaped};
-use crate::{FormSchema, JsonObject, ShapeError, from_object, to_object};
+use crate::{FormSchema, JsonObject, ShapeError, to_object};
 
 object! {
     /// A question for the user.
@@ -88,6 +89,8 @@ pub enum ElicitAction {
     Cancel,
 }
 
+impl FromJson for ElicitAction {}
+
 impl Shaped for ElicitAction {
     const SHAPE: Shape = Shape::read_as::<Self>();
 }
@@ -116,15 +119,7 @@ impl ElicitParams {
 
 impl<'de> Deserialize<'de> for ElicitParams {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let mut object = JsonObject::deserialize(deserializer)?;
-        match object.get("mode").and_then(Value::as_str).unwrap_or("form") {
-            "form" => from_object(object).map(Self::Form).map_err(D::Error::custom),
-            "url" => {
-                object.remove("mode");
-                from_object(object).map(Self::Url).map_err(D::Error::custom)
-            }
-            other => Err(D::Error::unknown_variant(other, &["form", "url"])),
-        }
+        read::deserialize_whole(deserializer)
     }
 }
 
@@ -134,4 +129,18 @@ impl Shaped for ElicitParams {
         Some("url") => UrlElicitation::SHAPE,
         Some(_) => Shape::NEVER,
     });
+}
+
+impl FromJson for ElicitParams {
+    fn from_json(value: Value) -> Result<Self, ReadError> {
+        let mut object = JsonObject::from_json(value)?;
+        match object.get("mode").and_then(Value::as_str).unwrap_or("form") {
+            "form" => FromJson::from_json(object.into()).map(Self::Form),
+            "url" => {
+                object.remove("mode");
+                FromJson::from_json(object.into()).map(Self::Url)
+            }
+            other => Err(serde_json::Error::unknown_variant(other, &["form", "url"]).into()),
+        }
+    }
 }

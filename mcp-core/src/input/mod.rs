@@ -15,6 +15,7 @@ pub use sampling::*;
 use serde::de::{DeserializeOwned, Error};
 use serde::{Deserialize, Deserializer, Serialize};
 
+use crate::read::read_object;
 use crate::shape::Presence;
 use crate::{JsonObject, ResultMeta, ShapeError, Task, excerpt, from_object};
 
@@ -39,15 +40,23 @@ impl<T> From<InputRequired> for Outcome<T> {
 
 impl<T: DeserializeOwned> Outcome<T> {
     /// Reads a result that is an object already, without building it again as `Deserialize` must.
-    pub fn from_object(mut result: JsonObject) -> Result<Self, ShapeError> {
+    pub fn from_object(result: JsonObject) -> Result<Self, ShapeError> {
+        Self::read_with(result, from_object)
+    }
+
+    #[doc(hidden)]
+    pub fn read_with(
+        mut result: JsonObject,
+        read_complete: fn(JsonObject) -> Result<T, ShapeError>,
+    ) -> Result<Self, ShapeError> {
         let kind = result.remove("resultType").unwrap_or_default();
         // Earlier revisions have no `resultType`, and all their results are complete.
         if kind.is_null() || kind == "complete" {
-            from_object(result).map(Self::Complete)
+            read_complete(result).map(Self::Complete)
         } else if kind == "input_required" {
-            from_object(result).map(Self::InputRequired)
+            read_object(result).map(Self::InputRequired)
         } else if kind == "task" {
-            from_object(result).map(Self::Task)
+            read_object(result).map(Self::Task)
         } else {
             Err(ShapeError(format!("unknown resultType {}", excerpt(&kind.to_string(), 60))))
         }

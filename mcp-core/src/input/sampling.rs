@@ -1,11 +1,11 @@
 //! Sampling: questions for the client's model. Deprecated by revision 2026-07-28.
 
-use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
+use crate::read::{self, FromJson, ReadError};
 use crate::shape::{Shape, Shaped};
-use crate::{Content, JsonObject, MediaContent, Role, TextContent, Tool, from_value};
+use crate::{Content, JsonObject, MediaContent, Role, TextContent, Tool};
 
 object! {
     /// A question for the model.
@@ -105,7 +105,7 @@ object! {
         }
         optional {
             /// The result for a program.
-            structured_content via "crate::json::keep_null": Value,
+            structured_content or null: Value,
             /// The tool failed.
             is_error: bool,
             /// Its metadata.
@@ -200,11 +200,7 @@ impl<T: Into<String>> From<T> for SamplingBlocks {
 
 impl<'de> Deserialize<'de> for SamplingBlocks {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        match Value::deserialize(deserializer)? {
-            blocks @ Value::Array(_) => from_value(blocks).map(Self::Many),
-            block => from_value(block).map(Self::One),
-        }
-        .map_err(D::Error::custom)
+        read::deserialize_whole(deserializer)
     }
 }
 
@@ -212,4 +208,14 @@ impl Shaped for SamplingBlocks {
     const SHAPE: Shape = Shape::Union(|it| {
         if it.is_array() { Vec::<SamplingContent>::SHAPE } else { SamplingContent::SHAPE }
     });
+}
+
+impl FromJson for SamplingBlocks {
+    fn from_json(value: Value) -> Result<Self, ReadError> {
+        if value.is_array() {
+            FromJson::from_json(value).map(Self::Many)
+        } else {
+            FromJson::from_json(value).map(Self::One)
+        }
+    }
 }

@@ -5,6 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use crate::read::FromJson;
 use crate::shape::{Presence, Shape, Shaped};
 use crate::{ClientCapabilities, SUPPORTED_VERSIONS, excerpt};
 
@@ -46,6 +47,8 @@ impl ErrorCode {
     }
 }
 
+impl FromJson for ErrorCode {}
+
 impl Shaped for ErrorCode {
     const SHAPE: Shape = Shape::Integer;
 }
@@ -62,7 +65,7 @@ object! {
         }
         optional {
             /// Detail for a program.
-            data via "crate::json::keep_null": Value,
+            data or null: Value,
         }
     }
 }

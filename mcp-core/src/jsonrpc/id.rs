@@ -6,6 +6,7 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Number, Value};
 
+use crate::read::FromJson;
 use crate::shape::{Shape, Shaped};
 
 /// A string or an integer of up to 64 bits. It never passes through a float.
@@ -75,6 +76,8 @@ impl<'de> Deserialize<'de> for RequestId {
             .ok_or_else(|| D::Error::custom(Self::RULE))
     }
 }
+
+impl FromJson for RequestId {}
 
 impl Shaped for RequestId {
     const SHAPE: Shape = Shape::Id;

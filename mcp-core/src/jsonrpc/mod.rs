@@ -3,6 +3,7 @@
 mod batch;
 mod error;
 mod id;
+mod meta;
 mod parse;
 
 pub use batch::split_batch;

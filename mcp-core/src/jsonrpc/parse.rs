@@ -8,9 +8,11 @@ use serde_json::Value;
 use serde_json::map::Entry;
 use serde_path_to_error::{Path, Segment};
 
+use super::meta::IncomingMeta;
 use super::{ErrorCode, Message, Request, RequestId, Response, RpcError};
 use crate::json::keep_null;
-use crate::{JsonObject, Notification, RequestMeta, ShapeError, excerpt, from_value, reserved};
+use crate::read::{FromJson, Key};
+use crate::{JsonObject, Notification, ShapeError, excerpt, reserved};
 
 /// Why some bytes are not a message.
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
@@ -49,8 +51,6 @@ impl Message {
     ///
     /// Batches are refused, as this revision has none. So is a repeated key in the envelope or in
     /// `params`, since a proxy and a server might each believe a different one.
-    // Inlined, so that it is optimised as its caller is and not for size: see the workspace's profile.
-    #[inline]
     pub fn parse(bytes: &[u8]) -> Result<Self, Rejection> {
         // Windows shells put a byte-order mark before what they pipe.
         let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
@@ -137,7 +137,7 @@ fn is_in_params(path: &Path) -> bool {
 }
 
 #[derive(Deserialize)]
-struct Envelope<Meta = Box<RequestMeta>> {
+struct Envelope<Meta = IncomingMeta> {
     jsonrpc: Option<Value>,
     #[serde(default, deserialize_with = "keep_null")]
     id: Option<Value>,
@@ -161,10 +161,10 @@ impl Envelope {
             (Some(Value::String(method)), None, None) => {
                 let Params { meta, mut fields } = self.params.unwrap_or_default();
                 if let Some(id) = self.id {
-                    let (id, meta) = (read_id(id)?, meta.unwrap_or_default());
+                    let (id, meta) = (read_id(id)?, meta.map(|it| it.0).unwrap_or_default());
                     return Ok(Message::Request(Request { id, method, meta, params: fields }));
                 }
-                if let Some(meta) = meta {
+                if let Some(IncomingMeta(meta)) = meta {
                     fields.insert("_meta".into(), serde_json::json!(meta));
                 }
                 Notification::from_parts(method, fields)
@@ -177,7 +177,8 @@ impl Envelope {
             }
             (None, None, Some(error)) => {
                 let id = self.id.filter(|id| !id.is_null()).map(read_id).transpose()?;
-                let error = from_value(error).map_err(|why| invalid(&format!("`error`: {why}")))?;
+                let error = RpcError::from_json(error)
+                    .map_err(|why| invalid(&format!("`error`: {}", ShapeError::from(why))))?;
                 Ok(Message::Response(Response { id, result: Err(error) }))
             }
             (Some(_), None, None) => Err(invalid("`method` must be a string")),
@@ -224,7 +225,7 @@ impl<'de, Meta: Deserialize<'de>> Visitor<'de> for Params<Meta> {
         let repeated =
             |key: &str| A::Error::custom(format!("duplicate field `{}`", excerpt(key, 60)));
         let mut seen_meta = false;
-        while let Some(key) = map.next_key::<String>()? {
+        while let Some(Key(key)) = map.next_key()? {
             if key == "_meta" {
                 if std::mem::replace(&mut seen_meta, true) {
                     return Err(A::Error::duplicate_field("_meta"));

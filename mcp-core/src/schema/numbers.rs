@@ -1,6 +1,8 @@
 //! Numbers that keep their value: from a text, and from a float to an integer.
 
-use serde_json::Value;
+use std::cmp::Ordering;
+
+use serde_json::{Number, Value};
 
 /// From here on a float cannot tell neighbouring integers apart.
 const INEXACT: f64 = (1_u64 << f64::MANTISSA_DIGITS) as f64;
@@ -17,6 +19,18 @@ pub fn narrow_whole_numbers(value: &mut Value) {
         }
         _ => {}
     }
+}
+
+/// Exact, even where an integer has no float of its own. `None` for a number past the largest float.
+pub(super) fn compare(left: &Number, right: &Number) -> Option<Ordering> {
+    if let (Some(left), Some(right)) = (left.as_i128(), right.as_i128()) {
+        return Some(left.cmp(&right));
+    }
+    // Rounding never swaps two numbers, though it can make them equal.
+    let (rounded_left, rounded_right) = (left.as_f64()?, right.as_f64()?);
+    let whole = |number: &Number, rounded| number.as_i128().unwrap_or(rounded as i128);
+    let exactly = || whole(left, rounded_left).cmp(&whole(right, rounded_right));
+    Some(rounded_left.partial_cmp(&rounded_right)?.then_with(exactly))
 }
 
 /// Whether a text of JSON can be read without rounding, which would turn an id into another's.

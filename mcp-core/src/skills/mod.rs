@@ -15,6 +15,7 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
+use crate::read::FromJson;
 use crate::shape::{Shape, Shaped};
 use crate::{CacheScope, JsonObject, Resource, ResultMeta, ServerCapabilities, Ttl, from_value};
 
@@ -203,6 +204,8 @@ impl ServerCapabilities {
 }
 
 /// It is never mended, since approvals and digests are of its files as they are listed.
+impl FromJson for Manifest {}
+
 impl Shaped for Manifest {
     const SHAPE: Shape = Shape::Any;
 }

@@ -92,3 +92,11 @@ proptest! {
         prop_assert!(!secret.verifies("v1,", "m", 1, &body));
     }
 }
+
+#[test]
+fn debug_does_not_show_a_webhooks_secret() {
+    let delivery = mcpbelt_core::WebhookDelivery::new("https://example.com/hook");
+    let delivery = delivery.secret("whsec_hidden".to_owned());
+    assert!(!format!("{delivery:?}").contains("hidden"));
+    assert_eq!(serde_json::json!(delivery)["secret"], "whsec_hidden");
+}

@@ -79,3 +79,19 @@ fn a_pattern_that_nothing_can_read_is_told_apart() {
         assert!(error.starts_with("at /items: ") && error.ends_with("not a regular expression"));
     }
 }
+
+#[test]
+fn a_pattern_that_is_checked_never_backtracks() {
+    // An engine that backtracks gives up on these, and says so in place of "does not match".
+    let text = json!(format!("{}!", "a".repeat(10_000)));
+    for pattern in
+        [r"^(a+)+$", r"^(a|aa)*\b$", r"^(?<word>\w*)*\B$", r"^(a*?){2,9}b", r"(?i)^(A|a)+$"]
+    {
+        let validator = Validator::new(&json!({"pattern": pattern})).unwrap();
+        assert_eq!(validator.unchecked_patterns(), [], "{pattern}");
+        let problem = validator.check(&text).unwrap_err().to_string();
+        assert!(problem.contains("does not match"), "{pattern}: {problem}");
+    }
+    let possessive = Validator::new(&json!({"pattern": "^(a|a)*b++$"})).unwrap();
+    assert_eq!(possessive.unchecked_patterns().len(), 1);
+}

@@ -52,6 +52,12 @@ fn of_a_value_whose_errors_would_be_huge_only_the_first_is_made() {
         json!({"anyOf": [{"type": "array", "items": {"type": "string"}}, {"type": "null"}]});
     assert_eq!(
         problems(optional, json!(vec![0; 100_000])),
+        [r#"`0`: 0 is not of type "string" (rule `type`)"#]
+    );
+    let either =
+        json!({"anyOf": [{"type": "array", "items": {"type": "string"}}, {"type": "string"}]});
+    assert_eq!(
+        problems(either, json!(vec![0; 100_000])),
         ["it fits none of the alternatives (rule `anyOf`)"]
     );
 }
@@ -134,4 +140,34 @@ fn what_is_within_a_nullable_schema_is_still_referred_to_and_named() {
             r#"`b`: null is not of type "object" (rule `type`)"#,
         ]
     );
+}
+
+/// `.ci/run` also tries this with `jsonschema/resolve-file`, which any crate in a build may turn on.
+#[test]
+fn a_file_that_a_schema_names_is_not_read() {
+    let file = concat!(env!("CARGO_TARGET_TMPDIR"), "/referred-to.json");
+    std::fs::write(file, r#"{"$schema": "https://json-schema.org/draft/2020-12/schema"}"#).unwrap();
+    let url = format!("file://{file}");
+    for schema in [
+        json!({"$ref": url}),
+        json!({"$schema": url}),
+        json!({"$id": format!("{url}.other"), "items": {"$ref": "referred-to.json"}}),
+        json!({"$defs": {"unused": {"$ref": url}}}),
+        json!({"$ref": "#/x-inner", "x-inner": {"$ref": url}}),
+    ] {
+        assert!(Validator::new(&schema).is_err(), "{schema}");
+    }
+}
+
+#[test]
+fn a_format_is_a_rule_in_a_form_and_in_no_dialect() {
+    let (address, wrong) =
+        (json!({"format": "email", "pattern": "."}), json!({"format": "nobody"}));
+    let mut schema = json!({"properties": {"format": address}});
+    assert!(!Validator::with_formats(&schema).unwrap().is_valid(&wrong));
+    for dialect in ["draft-04/schema#", "draft-07/schema#"] {
+        schema["$schema"] = format!("http://json-schema.org/{dialect}").into();
+        let validator = Validator::new(&schema).unwrap();
+        assert!(validator.is_valid(&wrong) && !validator.is_valid(&json!({"format": ""})));
+    }
 }

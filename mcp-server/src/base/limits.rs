@@ -1,4 +1,4 @@
-//! The bounds on what a request or a task may cost. `docs/limits.md` lists them with their errors.
+//! The bounds on what a request or a task may cost. `docs/reference/limits.md` lists them with their errors.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,6 +16,10 @@ const MIB: usize = 1024 * 1024;
 /// The bounds on what a request or a task may cost. Change them with [`Server::limits`].
 ///
 /// [`Server::limits`]: crate::Server::limits
+///
+/// ```
+/// let server = mcpbelt_server::Server::new("shop", "1.0.0").limits(|limits| limits.message_bytes = 16 << 20);
+/// ```
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Limits {

@@ -93,7 +93,7 @@ impl Dispatcher {
         };
         // Once the reply is out, the process may be frozen.
         if self.env.services.platform.is_serverless {
-            Box::pin(self.env.store.flush_changes()).await;
+            self.env.store.flush_changes().await;
         }
         reply
     }
@@ -131,12 +131,14 @@ impl Dispatcher {
     /// Opens the store before anything is served, so that a wrong setting stops the server. A
     /// function may be started while its store is down, and has tools that need none.
     #[cfg(feature = "run")]
-    pub(crate) async fn start(self: &Arc<Self>) -> Result<(), Error> {
-        if !self.env.services.platform.is_serverless {
-            self.env.store.open_if_used().await?;
-        }
-        self.start_background();
-        Ok(())
+    pub(crate) fn start(self: &Arc<Self>) -> BoxFuture<'_, Result<(), Error>> {
+        Box::pin(async move {
+            if !self.env.services.platform.is_serverless {
+                self.env.store.open_if_used().await?;
+            }
+            self.start_background();
+            Ok(())
+        })
     }
 
     /// Starts what goes on for as long as the server serves, unless that has been done.

@@ -19,6 +19,13 @@ use crate::dispatch::{Access, Authorizer, Extension, Registrar};
 ///
 /// It is read at its URI, but is not among the listed resources. It can reach no origin that is
 /// not named here.
+///
+/// ```
+/// use mcpbelt_server::{Tool, View};
+///
+/// let view = View::new("ui://harbour/tides", "<!doctype html><title>Tides</title>");
+/// let tool = Tool::new("tides", "Tell today's tides", async || "High at noon.").view(view);
+/// ```
 #[derive(Debug, Clone, PartialEq)]
 #[must_use]
 pub struct View {

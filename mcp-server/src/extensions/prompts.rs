@@ -21,6 +21,19 @@ use crate::handler::{
 };
 
 /// Messages that a user can pick and fill in, such as a slash command.
+///
+/// ```
+/// use mcpbelt_server::{Args, Prompt};
+///
+/// #[derive(serde::Deserialize, schemars::JsonSchema)]
+/// struct Review {
+///     language: String,
+/// }
+///
+/// let prompt = Prompt::new("review", "Review a change", async |Args(review): Args<Review>| {
+///     format!("Review this {} code.", review.language)
+/// });
+/// ```
 pub struct Prompt {
     pub(crate) definition: mcpbelt_core::Prompt,
     pub(crate) endpoint: Endpoint<GetPromptResult>,

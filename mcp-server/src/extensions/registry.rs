@@ -297,6 +297,15 @@ impl<T: Listed> Items<T> {
 /// It changes the server that it was taken from and every server that is built from that one, and no
 /// other. The list changes in this process only, so give every replica the same change. Word of it
 /// reaches the clients of all replicas that share a store.
+///
+/// ```
+/// use mcpbelt_server::{Server, Tool};
+///
+/// let server = Server::new("shop", "1.0.0");
+/// let tools = server.live_tools();
+/// tools.insert(Tool::new("sale", "Today's offers", async || "Tea is half price."));
+/// tools.remove("sale");
+/// ```
 pub struct Live<T> {
     lists: Subtree<T>,
     change: Change,

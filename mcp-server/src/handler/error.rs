@@ -24,6 +24,19 @@ type BoxError = Box<dyn Error + Send + Sync>;
 /// So `?` never shows a path, a query or a password to a model by accident. To show text that is made
 /// at run time, say so: `.map_err(ToolError::new)?`, or once for an error type of your own with
 /// [`Server::describe_error`](crate::Server::describe_error).
+///
+/// ```
+/// use mcpbelt_server::ToolError;
+///
+/// async fn read_notes() -> Result<String, ToolError> {
+///     // This error goes to the log, since it may have a path. The caller gets a reference.
+///     let notes = std::fs::read_to_string("notes.txt")?;
+///     if notes.is_empty() {
+///         return Err(ToolError::new("There are no notes yet.")); // The model reads this one.
+///     }
+///     Ok(notes)
+/// }
+/// ```
 #[derive(Debug)]
 pub struct ToolError {
     kind: Kind,

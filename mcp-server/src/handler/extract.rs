@@ -158,6 +158,21 @@ pub(super) type StateCheck = fn(Option<&http::Extensions>, &http::Extensions) ->
 
 /// The caller's arguments. `T` is also their schema: its doc comments become descriptions, and its
 /// `#[schemars(...)]` rules are enforced before the handler runs.
+///
+/// ```
+/// use mcpbelt_server::Args;
+///
+/// #[derive(serde::Deserialize, schemars::JsonSchema)]
+/// struct Order {
+///     /// How many cups.
+///     #[schemars(range(min = 1, max = 12))]
+///     cups: u8,
+/// }
+///
+/// async fn order(Args(order): Args<Order>) -> String {
+///     format!("{} cups are on their way.", order.cups)
+/// }
+/// ```
 #[derive(Debug, Clone, Copy)]
 pub struct Args<T>(pub T);
 
@@ -176,6 +191,16 @@ impl<T: DeserializeOwned + JsonSchema + Send + 'static> Extract for Args<T> {
 }
 
 /// A clone of the value of this type that was given to [`Server::state`](crate::Server::state).
+///
+/// ```
+/// use mcpbelt_server::{Server, State, Tool};
+///
+/// #[derive(Clone)]
+/// struct Motto(&'static str);
+///
+/// let tool = Tool::new("motto", "Tell the motto", async |State(motto): State<Motto>| motto.0);
+/// let server = Server::new("shop", "1.0.0").state(Motto("Tea first.")).tool(tool);
+/// ```
 #[derive(Debug, Clone, Copy)]
 pub struct State<S>(pub S);
 

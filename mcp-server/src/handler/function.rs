@@ -145,5 +145,18 @@ impl<R, T: IntoResult<R>, E: Into<ToolError>> IntoResult<R> for Result<T, E> {
 }
 
 /// A structured result. From a tool, `T` also becomes the output schema.
+///
+/// ```
+/// use mcpbelt_server::Json;
+///
+/// #[derive(serde::Serialize, schemars::JsonSchema)]
+/// struct Price {
+///     cents: u32,
+/// }
+///
+/// async fn price() -> Json<Price> {
+///     Json(Price { cents: 250 })
+/// }
+/// ```
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Json<T>(pub T);

@@ -29,5 +29,5 @@ pub(crate) use journal::{Entry, Journal, Kind, Written};
 pub(crate) use ledger::Ledger;
 pub(crate) use round::{Phase, Report, Round};
 pub(crate) use state::{Binding, Opened, Resumed, Seed};
-pub(crate) use timeline::{Happening, Timeline};
+pub(crate) use timeline::Happening;
 pub(crate) use used_states::UsedStates;

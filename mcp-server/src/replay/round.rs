@@ -10,7 +10,8 @@ use mcpbelt_core::{InputRequest, RpcError};
 use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 
-use super::{Journal, Kind, Timeline, Written};
+use super::timeline::{self, Happening, Timeline};
+use super::{Journal, Kind, Written};
 use crate::base::Services;
 
 pub(crate) struct Round {
@@ -238,6 +239,26 @@ impl Round {
         let before = report.clone();
         change(report);
         *is_new |= *report != before;
+    }
+
+    /// Goes on from the report that earlier runs have left.
+    pub(crate) fn resume_timeline(&self, earlier: Report, is_takeover: bool) {
+        let is_first_run = earlier.timeline.is_empty();
+        self.report(|report| *report = earlier);
+        let finished = Vec::from_iter(self.lock().journal.keys(Kind::Step).map(str::to_owned));
+        if is_first_run {
+            finished.iter().for_each(|step| self.record(Happening::StepFinished, step));
+        }
+        let kind = if is_takeover { Happening::Takeover } else { Happening::Run };
+        self.record(kind, format_args!("finished steps in its journal: {}", finished.len()));
+    }
+
+    /// Adds to the task's timeline, if it has one.
+    pub(crate) fn record(&self, kind: Happening, text: impl ToString) {
+        if self.is_task && self.services.keeps_timeline {
+            let (now, text) = (self.services.runtime.since_epoch(), text.to_string());
+            self.report(|report| timeline::append(&mut report.timeline, now, kind, &text));
+        }
     }
 
     /// The latest report, if it has changed.

@@ -1,14 +1,12 @@
 //! What a task has done and when, for its author to look at. Nothing depends on it.
 //!
-//! It is a part of the task's [`Report`], so it is stored with the progress and any replica can show it.
+//! It is a part of the task's `Report`, so it is stored with the progress and any replica can show it.
 
 use std::collections::VecDeque;
-use std::fmt::Display;
+use std::time::Duration;
 
 use mcpbelt_core::excerpt;
 use serde::{Deserialize, Serialize};
-
-use super::{Kind, Report, Round};
 
 /// All of them are written with each report, and sent with each poll.
 const KEPT: usize = 200;
@@ -39,31 +37,12 @@ pub(crate) enum Happening {
     Sleep,
 }
 
-impl Round {
-    /// Goes on from the report that earlier runs have left.
-    pub(crate) fn resume_timeline(&self, earlier: Report, is_takeover: bool) {
-        let is_first_run = earlier.timeline.is_empty();
-        self.report(|report| *report = earlier);
-        let finished = Vec::from_iter(self.lock().journal.keys(Kind::Step).map(str::to_owned));
-        if is_first_run {
-            finished.iter().for_each(|step| self.record(Happening::StepFinished, step));
-        }
-        let kind = if is_takeover { Happening::Takeover } else { Happening::Run };
-        self.record(kind, format_args!("finished steps in its journal: {}", finished.len()));
+/// Adds to the end, and drops the oldest entry if there is no room.
+pub(super) fn append(timeline: &mut Timeline, at: Duration, kind: Happening, text: &str) {
+    let number = timeline.back().map_or(1, |last| last.number + 1);
+    if timeline.len() == KEPT {
+        timeline.pop_front();
     }
-
-    pub(crate) fn record(&self, kind: Happening, text: impl Display) {
-        if !(self.is_task && self.services.keeps_timeline) {
-            return;
-        }
-        let at = self.services.runtime.since_epoch().as_millis() as u64;
-        let text = excerpt(&text.to_string(), TEXT_CHARS).into_owned();
-        self.report(|Report { timeline, .. }| {
-            let number = timeline.back().map_or(1, |last| last.number + 1);
-            if timeline.len() == KEPT {
-                timeline.pop_front();
-            }
-            timeline.push_back(TimelineEntry { number, at, kind, text });
-        });
-    }
+    let text = excerpt(text, TEXT_CHARS).into_owned();
+    timeline.push_back(TimelineEntry { number, at: at.as_millis() as u64, kind, text });
 }

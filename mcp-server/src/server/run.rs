@@ -3,6 +3,8 @@
 use std::env;
 use std::net::ToSocketAddrs;
 
+use futures_util::future::BoxFuture;
+
 use super::Server;
 use super::logging::start_logging;
 use crate::base::variables::{LAMBDA_API, LISTEN};
@@ -33,6 +35,16 @@ impl Server {
     /// the program has set up `tracing` itself. On SIGTERM or Ctrl-C it hands its tasks over, lets
     /// the calls in flight finish and returns; on a second one it returns at once.
     pub async fn run(self) -> Result<(), Error> {
+        self.run_boxed().await
+    }
+
+    /// An `async fn` is compiled in the crate that awaits it, with all that it awaits in turn. Boxed
+    /// here, the server is compiled once, and not again with each edit of a user's `main`.
+    fn run_boxed(self) -> BoxFuture<'static, Result<(), Error>> {
+        Box::pin(self.run_as_configured())
+    }
+
+    async fn run_as_configured(self) -> Result<(), Error> {
         if start_logging() {
             self.0.lists.tools.all().iter().for_each(|tool| tool.warn_of_trouble());
         }
@@ -42,7 +54,6 @@ impl Server {
         let address = address(server.0.config.listen.as_deref())?;
         let is_on_lambda =
             address.is_none() && env::var_os(LAMBDA_API).is_some_and(|it| !it.is_empty());
-        let finish = || export.flush();
 
         let mut signals = Signals::new().map_err(Error::io("listen for signals"))?;
         let interrupted = async {
@@ -53,7 +64,7 @@ impl Server {
         };
         let served = async {
             match (server.0.config.role, &address) {
-                _ if is_on_lambda => Box::pin(server.serve_lambda(&finish)).await,
+                _ if is_on_lambda => Box::pin(server.serve_lambda(&export)).await,
                 (Role::Work, _) => server.work().await,
                 (Role::Drain, _) => server.drain().await,
                 (_, Some(address)) => server.clone().serve_at(address).await,
@@ -80,14 +91,10 @@ impl Server {
     }
 
     #[cfg(feature = "lambda")]
-    async fn serve_lambda(
-        &self,
-        finish: crate::transport::lambda::Finish<'_>,
-    ) -> Result<(), Error> {
-        let (app, role) = (self.app(), self.0.config.role);
-        crate::transport::lambda::Lambda { http: &app.http, tasks: &app.tasks, role }
-            .serve(finish)
-            .await
+    async fn serve_lambda(&self, export: &Export) -> Result<(), Error> {
+        let (http, tasks) = (self.app().http.clone(), self.app().tasks.clone());
+        let (role, export) = (self.0.config.role, export.clone());
+        crate::transport::lambda::Lambda { http, tasks, role, export }.serve().await
     }
 
     #[cfg(feature = "http")]
@@ -101,7 +108,7 @@ impl Server {
     }
 
     #[cfg(not(feature = "lambda"))]
-    async fn serve_lambda(&self, _: &impl Sized) -> Result<(), Error> {
+    async fn serve_lambda(&self, _: &Export) -> Result<(), Error> {
         let problem = "this is AWS Lambda; turn on mcpbelt-server's feature `lambda`".into();
         Err(Error::Setting { name: LAMBDA_API, problem })
     }

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use futures_util::future::BoxFuture;
+
 use super::Server;
 use crate::base::{Error, Export};
 use crate::extensions::tasks::Role;
@@ -98,9 +100,15 @@ impl Server {
         self.work_as(Role::Drain, Some(deadline)).await
     }
 
-    async fn work_as(&self, role: Role, deadline: Option<SystemTime>) -> Result<(), Error> {
-        self.app().events.take_emits();
-        self.app().tasks.work(role, deadline).await
+    fn work_as(
+        &self,
+        role: Role,
+        deadline: Option<SystemTime>,
+    ) -> BoxFuture<'_, Result<(), Error>> {
+        Box::pin(async move {
+            self.app().events.take_emits();
+            self.app().tasks.work(role, deadline).await
+        })
     }
 
     /// Tells a [drain](Self::drain) that runs in this process that another task has fallen due, which it

@@ -328,18 +328,20 @@ impl LazyStore {
 
     /// Tells the other replicas now of the changes that have been made since this was last called.
     /// Those that cannot be told are tried again in the background, where no request waits for them.
-    pub(crate) async fn flush_changes(self: &Arc<Self>) {
-        if !self.hub.take_has_changed() {
-            return;
-        }
-        match self.try_call(Box::pin(self.try_open(OpenMode::Existing))).await {
-            Ok(open) => _ = open.relay.flush().await,
-            Err(error) if !self.is_reopening.swap(true, Ordering::Relaxed) => {
-                tracing::error!("other replicas are not told of a change yet: {error}");
-                self.services.spawn(self.clone().keep_trying_to_open());
+    pub(crate) fn flush_changes(self: &Arc<Self>) -> BoxFuture<'_, ()> {
+        Box::pin(async move {
+            if !self.hub.take_has_changed() {
+                return;
             }
-            Err(_) => {}
-        }
+            match self.try_call(Box::pin(self.try_open(OpenMode::Existing))).await {
+                Ok(open) => _ = open.relay.flush().await,
+                Err(error) if !self.is_reopening.swap(true, Ordering::Relaxed) => {
+                    tracing::error!("other replicas are not told of a change yet: {error}");
+                    self.services.spawn(self.clone().keep_trying_to_open());
+                }
+                Err(_) => {}
+            }
+        })
     }
 
     async fn keep_trying_to_open(self: Arc<Self>) {

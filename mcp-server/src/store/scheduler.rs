@@ -2,6 +2,7 @@
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use futures_util::future::BoxFuture;
 use serde_json::json;
 
 use super::{Pending, Put, Store, StoreError};
@@ -46,35 +47,40 @@ pub struct Wakeup {
 }
 
 /// Tells `scheduler` of `wakeup`, unless it is a queue that has a message for that time.
-pub(super) async fn schedule(
-    scheduler: &dyn Scheduler,
-    store: &dyn Store,
+pub(super) fn schedule<'a>(
+    scheduler: &'a dyn Scheduler,
+    store: &'a dyn Store,
     mut wakeup: Wakeup,
     now: SystemTime,
-) -> Result<(), StoreError> {
-    let Some(longest) = scheduler.longest_delay() else { return scheduler.schedule(&wakeup).await };
-    match wakeup.task {
-        Some(_) if wakeup.at <= now + NEAR => return scheduler.schedule(&wakeup).await,
-        Some(_) => {}
-        // Every drain sends one of these, so their chains have to merge even while something is always due.
-        None => wakeup.at = wakeup.at.max(now + 2 * NEAR),
-    }
-    let seconds = |time: SystemTime| time.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
-    if wakeup.at > now + longest {
-        // The chains of all far wake-ups meet at the multiples of the longest delay.
-        let reach = seconds(now + longest);
-        wakeup.at = UNIX_EPOCH + Duration::from_secs(reach - reach % longest.as_secs().max(1));
-    }
-    let namespace = digest([&json!(["wake-ups 1", wakeup.deployment])]);
-    let key = seconds(wakeup.at).to_string();
-    let sent = store.get_value(&namespace, &key).await.ok().flatten();
-    let arrives = sent.and_then(|json| serde_json::from_str::<SystemTime>(&json).ok());
-    if arrives.is_some_and(|time| time > now + NEAR) {
-        return Ok(());
-    }
-    // Noted only once it is sent, so that a crash costs a second message and not the only one.
-    scheduler.schedule(&wakeup).await?;
-    let ttl = wakeup.at.duration_since(now).unwrap_or_default();
-    let _ = store.put(&Put { namespace, key, value: json!(wakeup.at).to_string(), ttl }).await;
-    Ok(())
+) -> BoxFuture<'a, Result<(), StoreError>> {
+    Box::pin(async move {
+        let Some(longest) = scheduler.longest_delay() else {
+            return scheduler.schedule(&wakeup).await;
+        };
+        match wakeup.task {
+            Some(_) if wakeup.at <= now + NEAR => return scheduler.schedule(&wakeup).await,
+            Some(_) => {}
+            // Every drain sends one of these, so their chains have to merge even while something is always due.
+            None => wakeup.at = wakeup.at.max(now + 2 * NEAR),
+        }
+        let seconds =
+            |time: SystemTime| time.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
+        if wakeup.at > now + longest {
+            // The chains of all far wake-ups meet at the multiples of the longest delay.
+            let reach = seconds(now + longest);
+            wakeup.at = UNIX_EPOCH + Duration::from_secs(reach - reach % longest.as_secs().max(1));
+        }
+        let namespace = digest([&json!(["wake-ups 1", wakeup.deployment])]);
+        let key = seconds(wakeup.at).to_string();
+        let sent = store.get_value(&namespace, &key).await.ok().flatten();
+        let arrives = sent.and_then(|json| serde_json::from_str::<SystemTime>(&json).ok());
+        if arrives.is_some_and(|time| time > now + NEAR) {
+            return Ok(());
+        }
+        // Noted only once it is sent, so that a crash costs a second message and not the only one.
+        scheduler.schedule(&wakeup).await?;
+        let ttl = wakeup.at.duration_since(now).unwrap_or_default();
+        let _ = store.put(&Put { namespace, key, value: json!(wakeup.at).to_string(), ttl }).await;
+        Ok(())
+    })
 }

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
+use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use futures_util::stream::{self, BoxStream, StreamExt};
 use http::header::{IF_NONE_MATCH, SET_COOKIE};
@@ -27,7 +28,7 @@ use serde_json::{Value, json};
 
 use super::http::{Body, HttpEndpoint, Refusal, is_loopback};
 use crate::base::variables::{LAMBDA_API, ROLE, STREAMING};
-use crate::base::{Delivery, Error, NEEDS_A_STORE, Runtime};
+use crate::base::{Delivery, Error, Export, NEEDS_A_STORE, Runtime};
 use crate::extensions::tasks::{Role, Tasks, has_task_tools};
 
 /// A request is ended this long before the invocation is, so that its client is told why.
@@ -40,27 +41,27 @@ const NEEDS_A_QUEUE: &str = "tasks wait for a schedule or a worker elsewhere; to
 type Pieces = BoxStream<'static, Result<Bytes, Infallible>>;
 type Answer = FunctionResponse<Box<RawValue>, Pieces>;
 
-/// Makes what has to be done before an invocation ends.
-pub(crate) type Finish<'f> = &'f (dyn Fn() -> BoxFuture<'static, ()> + Sync);
-
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Envelope {
     request_context: Option<IgnoredAny>,
 }
 
-pub(crate) struct Lambda<'s> {
-    pub(crate) http: &'s HttpEndpoint,
-    pub(crate) tasks: &'s Arc<Tasks>,
+#[derive(Clone)]
+pub(crate) struct Lambda {
+    pub(crate) http: Arc<HttpEndpoint>,
+    pub(crate) tasks: Arc<Tasks>,
     pub(crate) role: Role,
+    /// It is flushed before an invocation ends.
+    pub(crate) export: Export,
 }
 
-impl Lambda<'_> {
+impl Lambda {
     fn runtime(&self) -> &Arc<dyn Runtime> {
         &self.http.backend.services.runtime
     }
 
-    pub(crate) async fn serve(&self, finish: Finish<'_>) -> Result<(), Error> {
+    pub(crate) async fn serve(&self) -> Result<(), Error> {
         let backend = &self.http.backend;
         backend.dispatcher.start().await?;
         if has_task_tools(&backend.tools) && backend.store.is_lacking() {
@@ -72,16 +73,20 @@ impl Lambda<'_> {
             tracing::warn!("{NEEDS_A_QUEUE}");
         }
         self.http.warn_if_open();
-        let invoked = lambda_runtime::service_fn(|event| self.invoke(event, finish));
-        let served = backend.services.shutdown.unless_begun(lambda_runtime::run(invoked)).await;
+        let served = backend.services.shutdown.unless_begun(self.clone().take_invocations()).await;
         let problem = |error| Error::Setting { name: LAMBDA_API, problem: format!("{error}") };
         served.transpose().map(drop).map_err(problem)
     }
 
+    /// Unless it is boxed here, the compiler cannot see that its caller's future is `Send`.
+    fn take_invocations(self) -> BoxFuture<'static, Result<(), lambda_runtime::Error>> {
+        let invoked = lambda_runtime::service_fn(move |event| self.clone().invoke(event).boxed());
+        Box::pin(lambda_runtime::run(invoked))
+    }
+
     async fn invoke(
-        &self,
+        self,
         event: LambdaEvent<Box<RawValue>>,
-        finish: Finish<'_>,
     ) -> Result<Answer, lambda_runtime::Error> {
         let (payload, deadline) = (event.payload.get(), self.deadline(&event.context));
         let is_request =
@@ -90,11 +95,11 @@ impl Lambda<'_> {
             (true, Role::All | Role::Serve) => {
                 let request =
                     lambda_http::request::from_str(payload)?.with_lambda_context(event.context);
-                self.answer_request(request, deadline, finish()).await
+                self.answer_request(request, deadline, self.export.flush()).await
             }
             (false, Role::All | Role::Work | Role::Drain) => {
                 let drained = self.tasks.work(Role::Drain, Some(deadline)).await;
-                self.finish_by(deadline - MARGIN / 2, finish()).await;
+                self.finish_by(deadline - MARGIN / 2, self.export.flush()).await;
                 drained?;
                 Ok(FunctionResponse::BufferedResponse(serde_json::value::to_raw_value(&json!({}))?))
             }

@@ -29,6 +29,13 @@ use crate::{Error, Snapshot};
 pub const OFFICIAL_REGISTRY: &str = "https://registry.modelcontextprotocol.io";
 
 /// A crawl that has not begun. On a folder with an unfinished one, it goes on with that.
+///
+/// ```
+/// # async fn example() -> Result<(), Box<dyn std::error::Error>> {
+/// let snapshot = registry_probe::Crawl::new("2026-12").run().await?;
+/// println!("complete: {}", snapshot.manifest().is_complete());
+/// # Ok(()) }
+/// ```
 #[must_use]
 pub struct Crawl {
     folder: PathBuf,
@@ -122,7 +129,7 @@ impl Crawl {
     where
         F: Future<Output = io::Result<http::Response<Vec<u8>>>> + Send + 'static,
     {
-        self.get = Some(Box::new(move |url| get(url.into()).boxed()));
+        self.get = Some(crate::fetch::through(get));
         self
     }
 

@@ -8,7 +8,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::time::Duration;
 
-use futures_util::FutureExt;
 use jiff::{Timestamp, ToSpan};
 use mcpbelt_client::protocol::internal::opaque_debug;
 use reqwest::Url;
@@ -27,6 +26,14 @@ const USUAL_DAYS: i32 = 30;
 
 /// A count of downloads that has not begun. The services' replies are kept in the snapshot's folder, in
 /// `downloads.jsonl`, and what is there is not asked for again.
+///
+/// ```
+/// use registry_probe::{Downloads, Snapshot};
+///
+/// # async fn example() -> Result<(), Box<dyn std::error::Error>> {
+/// let report = Downloads::new(Snapshot::open("2026-12")?).package("pypi:mcp".parse()?).run().await?;
+/// # Ok(()) }
+/// ```
 #[must_use]
 pub struct Downloads {
     snapshot: Snapshot,
@@ -114,7 +121,7 @@ impl Downloads {
     where
         F: Future<Output = io::Result<http::Response<Vec<u8>>>> + Send + 'static,
     {
-        self.get = Some(Box::new(move |url| get(url.into()).boxed()));
+        self.get = Some(crate::fetch::through(get));
         self
     }
 
@@ -196,7 +203,7 @@ impl Downloads {
             }
         };
         let (path, digest) =
-            (self.snapshot.folder().join("downloads.jsonl"), &self.snapshot.manifest().sha256);
+            (self.snapshot.folder().join(Snapshot::DOWNLOADS), &self.snapshot.manifest().sha256);
         let mut log = Log::open(path, "log of downloads", digest, |reply| {
             all.values_mut().for_each(|it| take(it, &reply))
         })?;

@@ -47,7 +47,7 @@ impl Survey {
     /// Begins a survey of the remotes in the latest entry of each server.
     pub fn new(snapshot: Snapshot) -> Self {
         Self {
-            log: snapshot.folder().join("endpoints.jsonl"),
+            log: snapshot.folder().join(Snapshot::ENDPOINTS),
             snapshot,
             counter: crate::TOOL.into(),
             sample: None,

@@ -15,6 +15,15 @@ use crate::sheet::cell;
 use crate::{Gap, Reading, Snapshot};
 
 /// The readings of one count. It serializes as `--json` prints it, and displays as a table.
+///
+/// ```
+/// # async fn example() -> Result<(), Box<dyn std::error::Error>> {
+/// let report = registry_probe::Snapshot::open("2026-12")?.report()?;
+/// if let Some(servers) = report.reading("servers") {
+///     println!("{servers}"); // With its scope, its date and its counter.
+/// }
+/// # Ok(()) }
+/// ```
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
 pub struct Report {

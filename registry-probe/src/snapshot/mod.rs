@@ -28,6 +28,12 @@ const SUMS: &str = "SHA256SUMS";
 const ALTERED: &str = "it has changed since the snapshot was made: its SHA-256 does not match";
 
 /// The registry's entries at one time. Its methods read files, and block.
+///
+/// ```
+/// # async fn example() -> Result<(), Box<dyn std::error::Error>> {
+/// let report = registry_probe::Snapshot::open("2026-12")?.report()?;
+/// # Ok(()) }
+/// ```
 #[derive(Debug, Clone)]
 pub struct Snapshot {
     folder: PathBuf,
@@ -38,6 +44,10 @@ pub struct Snapshot {
 impl Snapshot {
     /// The files in its folder that make it up.
     pub const FILES: &[&str] = &[ENTRIES, MANIFEST, SUMS];
+    /// The file beside those in which counts of downloads are kept.
+    pub const DOWNLOADS: &str = "downloads.jsonl";
+    /// The one in which a survey of endpoints is kept, by default.
+    pub const ENDPOINTS: &str = "endpoints.jsonl";
 
     /// Reads the manifest in a folder, and checks its digest.
     pub fn open(folder: impl Into<PathBuf>) -> Result<Self, Error> {

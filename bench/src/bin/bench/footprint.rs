@@ -12,14 +12,16 @@ use crate::server::Cost;
 
 pub fn run() -> Result<()> {
     let (root, scratch) = (Path::new(env!("CARGO_MANIFEST_DIR")).join(".."), tempfile::tempdir()?);
-    println!("| Over HTTP | Crates | Build, CPU s | Stripped, MB |\n|---|---|---|---|");
+    println!(
+        "| Over HTTP | Crates | Cold build, CPU s | After an edit | Stripped, MB |\n|---|---|---|---|---|"
+    );
     measure("rmcp", &root.join("bench/peers"), "rmcp-server")?;
 
     let project = scratch.path();
     fs::create_dir(project.join("src"))?;
     fs::copy(root.join("examples/src/bin/hello.rs"), project.join("src/main.rs"))?;
     for (name, features) in
-        [("`hello`", "[\"default\"]"), ("The same without SQLite", "[\"http\"]")]
+        [("`hello`", "[\"default\"]"), ("The same with `http` alone", "[\"http\"]")]
     {
         let manifest = format!(
             r#"package = {{ name = "hello", edition = "2024" }}
@@ -44,16 +46,18 @@ fn measure(name: &str, project: &Path, binary: &str) -> Result<()> {
         Command::new(env!("CARGO")).args(tree).current_dir(project).output()?.stdout,
     )?;
     let crates = HashSet::<_>::from_iter(tree.lines().skip(1)).len();
-    let build = ["build", "--release", "--quiet", "--bin", binary];
-    let cost = Cost::of(env!("CARGO"), |it| {
-        it.args(build).current_dir(project).env("CARGO_TARGET_DIR", target.path())
-    })?;
+    let build = |options: &[&str]| {
+        let cost = Cost::of(env!("CARGO"), |it| {
+            it.args(["rustc", "--release", "--quiet", "--bin", binary, "--"]).args(options);
+            it.current_dir(project).env("CARGO_TARGET_DIR", target.path())
+        });
+        cost.map(|cost| cost.cpu_seconds)
+    };
+    // Another option for the last crate has it compiled again, as an edit does.
+    let (cold, after_edit) = (build(&[])?, build(&["--cfg=edited"])?);
     let program = target.path().join("release").join(binary);
     ensure!(Command::new("strip").arg(&program).status()?.success(), "cannot strip {binary}");
-    println!(
-        "| {name} | {crates} | {:.0} | {:.1} |",
-        cost.cpu_seconds,
-        program.metadata()?.len() as f64 / 1e6
-    );
+    let megabytes = program.metadata()?.len() as f64 / 1e6;
+    println!("| {name} | {crates} | {cold:.0} | {after_edit:.1} | {megabytes:.1} |");
     Ok(())
 }

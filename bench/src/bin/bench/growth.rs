@@ -1,4 +1,4 @@
-//! What costs more than `add`: a realistic schema, a question, open streams, more tools, more cores.
+//! What costs more than `add`: a realistic schema, a question, open streams, more tools.
 
 use std::io::{Read, Write};
 use std::net::TcpStream;
@@ -56,13 +56,6 @@ pub fn run(seconds: u64, runs: u64) -> Result<()> {
     row("Their start, ms", medians(runs, [&many, &few], |file| start_millis(&ours, Some(file)))?);
     row("Their memory, MiB", [large.resident_mib()?, small.resident_mib()?]);
 
-    for (name, program) in
-        [("`add` on two cores, beside one, CPU µs", &ours), ("The same for rmcp", &rmcp)]
-    {
-        let [two, one] =
-            [Server::start(&mut server::on_cores("0,1", program))?, Server::listen(program, None)?];
-        row(name, medians(runs, [&(&two, &add), &(&one, &add)], cpu)?);
-    }
     let [kib] = medians(runs.min(3), [&shop], |shop| kib_per_stream(&Server::listen(shop, None)?))?;
     println!("\nWith {STREAMS} open, an idle stream takes {kib:.1} KiB.");
     Ok(())

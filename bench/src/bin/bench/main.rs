@@ -5,6 +5,7 @@
 
 mod calls;
 mod catalog;
+mod cores;
 mod earlier;
 mod eras;
 mod events;
@@ -57,6 +58,8 @@ enum Other {
         #[arg(long, default_value_t = 20_000, value_parser = clap::value_parser!(u32).range(100..))]
         tools: u32,
     },
+    /// Measure calls a second on one core and on two
+    Cores,
     /// Measure calls beside an earlier build of bench-server
     Earlier {
         /// That build
@@ -70,7 +73,7 @@ enum Other {
     Following,
     /// Measure the crates, build time and size of a small server
     Footprint,
-    /// Measure a realistic schema, a question, open streams, more tools and more cores
+    /// Measure a realistic schema, a question, open streams and more tools
     Growth,
     /// Measure how long a crawl takes to exit after Ctrl-C
     Interrupt {
@@ -119,6 +122,8 @@ enum Other {
     },
     /// Measure tasks on both stores, instead of calls beside the peers
     Tasks,
+    /// Replace an earlier release's replicas under running tasks. Use bench/upgrade, which builds both
+    Upgrade { previous: PathBuf, current: PathBuf },
     /// Run tasks, and calls of clients without Tasks, through kills, and audit every step
     Soak {
         /// How many tasks run at once
@@ -144,6 +149,7 @@ fn main() -> Result<()> {
     match other {
         None => calls::run(seconds, runs),
         Some(Other::Catalog { tools }) => catalog::run(runs, tools as usize),
+        Some(Other::Cores) => cores::run(seconds, runs),
         Some(Other::Earlier { program }) => earlier::run(seconds, runs, &program),
         Some(Other::Eras) => eras::run(seconds, runs),
         Some(Other::Events) => events::run(seconds, runs),
@@ -162,6 +168,9 @@ fn main() -> Result<()> {
         Some(Other::Skills) => skills::run(runs),
         Some(Other::Stress { minutes }) => stress::run(minutes),
         Some(Other::Tasks) => tasks::run(seconds, runs),
+        Some(Other::Upgrade { previous, current }) => {
+            tokio::runtime::Runtime::new()?.block_on(soak::upgrade::run(&previous, &current))
+        }
         Some(Other::Soak { tasks, events, kills, on, server }) => {
             let server = server.map_or_else(server::task_server, Ok)?;
             let runtime = tokio::runtime::Runtime::new()?;

@@ -1,4 +1,4 @@
-//! Tool search: how often it finds a relevant tool, and how long it takes. `docs/search.md` has the
+//! Tool search: how often it finds a relevant tool, and how long it takes. `mcp-client/reference/search.md` has the
 //! method.
 
 use std::path::Path;

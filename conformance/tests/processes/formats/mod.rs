@@ -1,14 +1,19 @@
 //! A server goes on with what any release has left: in its store, and in its clients' hands.
 
 mod audit;
+mod events;
+mod platforms;
 mod postgres;
+mod rounds;
 
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use mcpbelt_client::protocol::{CallToolParams, ElicitResult, Outcome, TaskStatus, to_object};
 use mcpbelt_client::{Client, Detached, Http};
 use mcpbelt_conformance::samples;
+use mcpbelt_server::store::{self, Store};
 use mcpbelt_server::{Context, Principal, Server, State, Tool, ToolError};
 use serde_json::{Value, json};
 
@@ -45,24 +50,30 @@ struct Notes {
     server: Server,
     url: String,
     client: Client,
+    webhooks: events::Webhooks,
 }
 
-async fn start(folder: &Path, (name, secret): (&str, Option<&str>), when: &'static str) -> Notes {
+async fn start(
+    store: &Arc<dyn Store>,
+    (name, secret): (&str, Option<&str>),
+    when: &'static str,
+) -> Notes {
     let server = Server::new("notes", "1.0.0")
         .state(when)
         .limits(|limits| (limits.state_ttl, limits.task_ttl) = (CENTURY, CENTURY))
+        .limits(|limits| (limits.webhook_ttl, limits.retry_window) = (CENTURY, CENTURY))
         .tool(Tool::new("ask", "", ask))
         .tool(Tool::new("export", "", export).may_become_task());
+    let (server, webhooks) = events::add(rounds::add(server));
     let server = secret.into_iter().try_fold(server, Server::secret).unwrap();
     let server = server.api_key(KEY, Principal::new("ada").with_groups(["staff"])).unwrap();
-    let store = format!("sqlite:{}", folder.join("tasks.sqlite").display());
-    let server = server.deployment(name).unwrap().store_at(&store).unwrap();
+    let server = server.deployment(name).unwrap().store(store.clone());
     let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}/mcp", listener.local_addr().unwrap());
     tokio::spawn(server.clone().serve(listener));
     let client = Client::builder().on_question(async |_| Ok(ElicitResult::accept()));
     let http = Http::new(&url).header("Authorization", format!("Bearer {KEY}"));
-    Notes { server, url, client: client.connect(http).await.unwrap() }
+    Notes { server, url, client: client.connect(http).await.unwrap(), webhooks }
 }
 
 impl Notes {
@@ -80,10 +91,11 @@ impl Notes {
     }
 }
 
-async fn write(folder: &Path) {
+/// Leaves some of everything in the store, and in `folder` what clients hold of that.
+async fn fill(store: &Arc<dyn Store>, folder: &Path) {
     let mut held = json!({});
     for secret in SECRETS {
-        let notes = start(folder, secret, "then").await;
+        let notes = start(store, secret, "then").await;
         let (finished, waiting) = (notes.export().await, notes.export().await);
         finished.wait().await.unwrap();
         while waiting.get().await.unwrap().status != TaskStatus::InputRequired {
@@ -98,39 +110,62 @@ async fn write(folder: &Path) {
             "waiting": waiting.id(),
             "requestState": asked.request_state,
             "session": greeted.headers()["mcp-session-id"].to_str().unwrap(),
+            "rounds": rounds::begin(&notes).await,
+            "events": events::begin(&notes).await,
         });
         notes.server.stop().await;
     }
-    // As the last process to close it does.
-    let database = rusqlite::Connection::open(folder.join("tasks.sqlite")).unwrap();
-    database.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)").unwrap();
     std::fs::write(folder.join("held-by-clients.json"), format!("{held:#}\n")).unwrap();
+}
+
+/// Makes one file of a database and its log, as the last process to close it does.
+fn checkpoint(database: &Path) {
+    let database = rusqlite::Connection::open(database).unwrap();
+    database.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)").unwrap();
+}
+
+async fn sqlite_in(folder: &Path) -> Arc<dyn Store> {
+    store::open(&format!("sqlite:{}", folder.join("tasks.sqlite").display())).await.unwrap()
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn tasks_sealed_state_and_sessions_of_every_release_go_on() {
+    let write = async |folder: &Path| {
+        fill(&sqlite_in(folder).await, folder).await;
+        checkpoint(&folder.join("tasks.sqlite"));
+    };
     for folder in samples("server", write).await.unwrap() {
-        let held = std::fs::read(folder.path().join("held-by-clients.json")).unwrap();
-        let held: Value = serde_json::from_slice(&held).unwrap();
-        for secret in SECRETS {
-            let notes = start(folder.path(), secret, "now").await;
-            let held = |name: &str| held[secret.0][name].as_str().unwrap();
-            let result = async |name| notes.client.task(held(name)).wait().await.unwrap().text();
-            let begun = r#"Begun then by ["staff"]"#;
-            assert_eq!(result("finished").await, format!("{begun}, ended then from turn 1."));
-            assert_eq!(result("waiting").await, format!("{begun}, ended now from turn 1."));
+        go_on(&sqlite_in(folder.path()).await, folder.path()).await;
+    }
+}
 
-            let yes = to_object(json!({"go": ElicitResult::accept()})).unwrap();
-            let answer = CallToolParams::new("ask").arguments(to_object(()).unwrap());
-            let answer = answer.request_state(held("requestState")).input_responses(yes);
-            let answered = notes.client.request(answer).round().await.unwrap();
-            let Outcome::Complete(result) = answered else { panic!("{answered:?}") };
-            assert_eq!(result.text(), "Begun then, ended now.");
-
-            let list =
-                notes.legacy("tools/list", json!({})).header("mcp-session-id", held("session"));
-            assert_eq!(list.send().await.unwrap().status(), 200);
-            notes.server.stop().await;
+async fn go_on(store: &Arc<dyn Store>, folder: &Path) {
+    let held = std::fs::read(folder.join("held-by-clients.json")).unwrap();
+    let held: Value = serde_json::from_slice(&held).unwrap();
+    for secret in SECRETS {
+        let notes = start(store, secret, "now").await;
+        // Release 0.1.0 had neither.
+        if let Some(held) = held[secret.0].get("rounds") {
+            rounds::go_on(&notes, held).await;
         }
+        if let Some(held) = held[secret.0].get("events") {
+            events::go_on(&notes, held).await;
+        }
+        let held = |name: &str| held[secret.0][name].as_str().unwrap();
+        let result = async |name| notes.client.task(held(name)).wait().await.unwrap().text();
+        let begun = r#"Begun then by ["staff"]"#;
+        assert_eq!(result("finished").await, format!("{begun}, ended then from turn 1."));
+        assert_eq!(result("waiting").await, format!("{begun}, ended now from turn 1."));
+
+        let yes = to_object(json!({"go": ElicitResult::accept()})).unwrap();
+        let answer = CallToolParams::new("ask").arguments(to_object(()).unwrap());
+        let answer = answer.request_state(held("requestState")).input_responses(yes);
+        let answered = notes.client.request(answer).round().await.unwrap();
+        let Outcome::Complete(result) = answered else { panic!("{answered:?}") };
+        assert_eq!(result.text(), "Begun then, ended now.");
+
+        let list = notes.legacy("tools/list", json!({})).header("mcp-session-id", held("session"));
+        assert_eq!(list.send().await.unwrap().status(), 200);
+        notes.server.stop().await;
     }
 }

@@ -3,6 +3,7 @@
 mod acting;
 mod authorize;
 mod documents;
+mod formats;
 mod pages;
 mod tokens;
 mod users;

@@ -95,7 +95,7 @@ async fn main() -> Result<()> {
     chapter(
         "Done",
         "Each of these tools is one plain async function: see archive.rs and summary.rs in \
-         examples/src/logs, then docs/server.md and docs/tasks.md.",
+         examples/src/logs, then docs/quick-start.md.",
     );
     Ok(())
 }

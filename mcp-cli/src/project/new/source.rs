@@ -13,6 +13,17 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// How an example's manifest begins the path of each of the toolkit's crates.
 const ROOT: &str = "../../";
 
+/// What an example cannot say, since it is a member of the toolkit's workspace.
+const STANDING_ALONE: &str = "
+# A smaller program that starts sooner, for a slower release build.
+[profile.release]
+codegen-units = 1
+lto = true
+
+# A workspace of its own. Take this and the profile out to join one around it.
+[workspace]
+";
+
 pub enum Source {
     Checkout(PathBuf),
     Git(String),
@@ -58,9 +69,7 @@ impl Source {
             let why = "it would depend on a crate of that name";
             return Err(Failure::usage(format!("`{name}` cannot name a project: {why}")));
         }
-        Ok(format!(
-            "{manifest}\n# A workspace of its own. Take this out to join one around it.\n[workspace]\n"
-        ))
+        Ok(format!("{manifest}{STANDING_ALONE}"))
     }
 
     fn point_at(&self, dependency: &mut InlineTable) {

@@ -19,6 +19,7 @@ fn search_prints_the_best_tools_and_fails_for_a_server_that_is_down() {
 }
 
 #[test]
+#[cfg(feature = "embeddings")]
 fn a_model_that_cannot_be_downloaded_is_told_of_and_the_search_goes_on() {
     let (home, hub) = (Home::with(&[]), URL.replace("/mcp", ""));
     let mut search =
@@ -35,6 +36,7 @@ fn a_model_that_cannot_be_downloaded_is_told_of_and_the_search_goes_on() {
 }
 
 #[test]
+#[cfg(feature = "embeddings")]
 fn a_tilde_or_a_variable_in_the_models_cache_is_expanded() {
     let model = "hf/hub/models--toys--tiny";
     let home = Home::with(&[
@@ -54,6 +56,15 @@ fn a_tilde_or_a_variable_in_the_models_cache_is_expanded() {
         }
         search.env(variable, value).env("HF_HUB_OFFLINE", "1");
         Ran(search.output().unwrap()).failed(0, "model_type `cached`");
+    }
+}
+
+#[test]
+#[cfg(not(feature = "embeddings"))]
+fn a_model_in_a_build_without_them_names_the_feature() {
+    for command in [&["search", "launch"][..], &["gateway"]] {
+        let words = [command, &["--embeddings", "toys/tiny", "--url", &URL]].concat();
+        Ran(Home::with(&[]).command(&words).output().unwrap()).failed(2, "--features embeddings");
     }
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use mcpbelt_client::{catalog, toolbox};
 
-const PAGE: &str = include_str!("../../../../docs/limits.md");
+const PAGE: &str = include_str!("../../../../docs/reference/limits.md");
 
 /// A default of the page's, as `Debug` shows it.
 fn as_shown(default: &str) -> String {

@@ -1,4 +1,4 @@
-//! The limits in `docs/limits.md`, from both sides: at each the client works, and just past it the
+//! The limits in `docs/reference/limits.md`, from both sides: at each the client works, and just past it the
 //! client does what that page says. Those that other tests hold to their edge are not repeated.
 
 mod catalog;

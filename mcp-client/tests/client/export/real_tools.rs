@@ -75,7 +75,7 @@ fn every_real_tool_meets_each_apis_rules_and_keeps_its_arguments() {
         println!("{dialect:?}: {strict} can be strict. The others: {reasons:#?}");
         counts.push(strict);
     }
-    assert_eq!(counts, [3212, 3212, 3215, 0], "docs/agents.md has these figures");
+    assert_eq!(counts, [3212, 3212, 3215, 0], "mcp-client/reference/agents.md has these figures");
 }
 
 #[test]

@@ -30,6 +30,23 @@ const START_WAIT: Duration = Duration::from_secs(10);
 /// When a handler [runs again](Context), an event that it emits at the same place with the same payload
 /// is the same event, and is stored once. So keep the time of day out of a payload, or give the event an
 /// [id](Event::id).
+///
+/// ```
+/// use mcpbelt_server::ToolError;
+/// use mcpbelt_server::events::{Emitter, EventName};
+///
+/// #[derive(serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+/// struct Shipped {
+///     order: u64,
+/// }
+///
+/// const SHIPPED: EventName<Shipped> = EventName::new("order.shipped");
+///
+/// async fn ship(events: Emitter) -> Result<(), ToolError> {
+///     events.emit(&SHIPPED, Shipped { order: 7 }).await?;
+///     Ok(())
+/// }
+/// ```
 #[derive(Clone)]
 pub struct Emitter(Target);
 

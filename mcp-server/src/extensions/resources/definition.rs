@@ -15,6 +15,12 @@ use crate::extensions::registry::Listed;
 use crate::handler::{CheckLevel, Endpoint, Handler, HandlerEnv};
 
 /// Something that a client can read, at one URI.
+///
+/// ```
+/// use mcpbelt_server::Resource;
+///
+/// let terms = Resource::new("shop://terms", "terms", async || "No refunds.").mime_type("text/markdown");
+/// ```
 pub struct Resource {
     definition: mcpbelt_core::Resource,
     pub(crate) reader: Reader,
@@ -51,6 +57,21 @@ impl Resource {
 }
 
 /// A family of resources, whose URIs fit one template.
+///
+/// ```
+/// use mcpbelt_server::{Args, ResourceTemplate};
+///
+/// #[derive(serde::Deserialize, schemars::JsonSchema)]
+/// struct Order {
+///     id: u64,
+/// }
+///
+/// async fn order(Args(order): Args<Order>) -> Option<&'static str> {
+///     (order.id == 7).then_some("Two teas.") // `None` is "not found".
+/// }
+///
+/// let orders = ResourceTemplate::new("shop://orders/{id}", "order", order);
+/// ```
 pub struct ResourceTemplate {
     definition: mcpbelt_core::ResourceTemplate,
     pub(crate) pattern: UriTemplate,

@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 
 use mcpbelt_core::JsonObject;
 use percent_encoding::percent_decode_str;
-use regex::Regex;
+use regex_lite::Regex;
 
 #[derive(Clone)]
 pub(crate) struct UriTemplate {
@@ -27,7 +27,7 @@ impl UriTemplate {
         while let Some((fixed, after)) = rest.split_once('{') {
             let (expression, after) =
                 after.split_once('}').ok_or("has a `{` that is not closed")?;
-            pattern += &regex::escape(fixed);
+            pattern += &regex_lite::escape(fixed);
             match expression.split_at_checked(1) {
                 Some(("?", list)) if after.is_empty() => {
                     query_names = list.split(',').map(str::to_owned).collect();
@@ -50,7 +50,7 @@ impl UriTemplate {
         if let Some(bad) = names.iter().chain(&query_names).find(|name| !is_name(name)) {
             return Err(format!("has `{bad}`; use {{name}}, {{+name}} or a final {{?name,name}}"));
         }
-        pattern += &format!("{}$", regex::escape(rest));
+        pattern += &format!("{}$", regex_lite::escape(rest));
         fixed_length += rest.len();
         Ok(Self { pattern, compiled: OnceLock::new(), names, query_names, fixed_length })
     }

@@ -18,6 +18,13 @@ use crate::handler::{Context, ToolError};
 ///
 /// Their bytes are held in memory beside their digests, so the two always agree. A skill that is
 /// not valid is left out and named in [`problems`](Self::problems), and the others are served.
+///
+/// ```
+/// use mcpbelt_server::{Server, Skills};
+///
+/// let tea = "---\nname: tea\ndescription: Brew tea\n---\nBoil the water.";
+/// let server = Server::new("kitchen", "1.0.0").skills(Skills::from_files([("tea/SKILL.md", tea)]));
+/// ```
 pub struct Skills {
     pub(super) found: Found,
     #[cfg(feature = "run")]

@@ -16,6 +16,17 @@ use crate::handler::schema::Schema;
 use crate::handler::{CheckLevel, Context, Endpoint, Handler, HandlerEnv, ToolError};
 
 /// A function that a model can call.
+///
+/// ```
+/// use mcpbelt_server::{Server, Tool};
+///
+/// async fn opening_hours() -> &'static str {
+///     "9 to 5"
+/// }
+///
+/// let tool = Tool::new("opening_hours", "Say when the shop is open", opening_hours).read_only();
+/// let server = Server::new("shop", "1.0.0").tool(tool);
+/// ```
 pub struct Tool {
     pub(crate) definition: mcpbelt_core::Tool,
     pub(crate) endpoint: Endpoint<CallToolResult>,

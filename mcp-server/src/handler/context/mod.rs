@@ -32,6 +32,20 @@ const STATUS_CHARS: usize = 1000;
 /// it [becomes a task](Self::continue_as_task), and whenever that task is resumed. Earlier answers
 /// and finished [steps](Self::step) come back from a journal, so put whatever must not be done
 /// twice, or might come out differently, into a step.
+///
+/// ```
+/// use mcpbelt_server::{Context, ToolError};
+/// # async fn copy_table(_: &str) -> std::io::Result<()> { Ok(()) }
+///
+/// async fn back_up(cx: Context) -> Result<&'static str, ToolError> {
+///     cx.confirm("sure", "Back up now?").await?;
+///     cx.continue_as_task().await?;
+///     for table in ["orders", "customers"] {
+///         cx.step(table, || copy_table(table)).await?;
+///     }
+///     Ok("Backed up.")
+/// }
+/// ```
 #[derive(Clone)]
 pub struct Context(pub(crate) Arc<Call>);
 

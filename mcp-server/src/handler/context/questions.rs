@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 
+use futures_util::future::BoxFuture;
 use mcpbelt_core::internal::{Validator, may_require_input, narrow_whole_numbers};
 use mcpbelt_core::{
     ElicitAction, ElicitResult, FormElicitation, FormSchema, InputRequest, JsonObject, RpcError,
@@ -95,13 +96,12 @@ impl Context {
         rules: &Value,
         adapt: fn(&mut Value),
     ) -> Result<T, AskError> {
+        let validator = Validator::with_formats(rules)
+            .map_err(|error| handler_bug(format!("The form `{key}` has a bad schema: {error}")))?;
         let asked = message.clone();
         loop {
             let form = FormElicitation::new(message, fields.clone()).mode("form");
             let mut values = self.elicit(key, form.into()).await?.into();
-            let validator = Validator::with_formats(rules).map_err(|error| {
-                handler_bug(format!("The form `{key}` has a bad schema: {error}"))
-            })?;
             let checked = validator.check(&values).map_err(|violations| violations.to_string());
             adapt(&mut values);
             match checked.and_then(|()| from_value(values).map_err(|error| error.to_string())) {
@@ -115,13 +115,19 @@ impl Context {
         }
     }
 
-    async fn elicit(&self, key: &str, question: InputRequest) -> Result<JsonObject, AskError> {
-        let answer: ElicitResult = self.ask(key, question).await?;
-        match answer.action {
-            ElicitAction::Accept => Ok(answer.content.unwrap_or_default()),
-            ElicitAction::Decline => Err(AskError::Declined),
-            _ => Err(AskError::Cancelled),
-        }
+    fn elicit<'a>(
+        &'a self,
+        key: &'a str,
+        question: InputRequest,
+    ) -> BoxFuture<'a, Result<JsonObject, AskError>> {
+        Box::pin(async move {
+            let answer: ElicitResult = self.ask(key, question).await?;
+            match answer.action {
+                ElicitAction::Accept => Ok(answer.content.unwrap_or_default()),
+                ElicitAction::Decline => Err(AskError::Declined),
+                _ => Err(AskError::Cancelled),
+            }
+        })
     }
 
     async fn ask<T: DeserializeOwned>(

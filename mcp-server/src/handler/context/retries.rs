@@ -12,6 +12,18 @@ use crate::handler::ToolError;
 use crate::replay::Happening;
 
 /// How often a step is tried, and for how long each time.
+///
+/// ```
+/// use std::time::Duration;
+///
+/// use mcpbelt_server::{Attempts, Context, ToolError};
+/// # async fn send_mail(_: String) -> std::io::Result<()> { Ok(()) }
+///
+/// async fn remind(cx: Context) -> Result<(), ToolError> {
+///     let attempts = Attempts::new(5).timeout(Duration::from_secs(30));
+///     cx.step_with_retries("mail", attempts, |attempt| send_mail(attempt.key)).await
+/// }
+/// ```
 #[derive(Debug, Clone, Copy)]
 #[must_use]
 pub struct Attempts {

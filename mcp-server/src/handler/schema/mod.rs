@@ -1,7 +1,6 @@
 //! Enforcing schemas on arguments and results.
 
 mod derive;
-mod plain;
 
 use std::sync::OnceLock;
 
@@ -99,14 +98,13 @@ impl Schema {
         })
     }
 
-    /// Only a derived schema is sure to be well formed. Once there is a validator, that is quicker.
-    fn surely_fits(&self, value: &Value) -> bool {
-        let Source::Derived(schema) = &self.source else { return false };
-        self.validator.get().is_none_or(Result::is_err) && plain::surely_fits(schema, value)
-    }
-
     pub(crate) fn check(&self, role: &str, level: CheckLevel) -> Result<(), String> {
-        if level == CheckLevel::StatesAndSchemas { self.validator(role).map(drop) } else { Ok(()) }
+        // A build that has only plain schemas compiles them in microseconds, and should not start
+        // with one that it cannot check.
+        if level == CheckLevel::StatesAndSchemas || !Validator::IS_GENERAL {
+            self.validator(role)?;
+        }
+        Ok(())
     }
 
     /// Checks arguments, after mending the slips that have only one possible meaning.
@@ -116,9 +114,7 @@ impl Schema {
         services: &Services,
         charge: &mut Charge,
     ) -> Result<(), ToolError> {
-        if !self.surely_fits(arguments) {
-            self.validate_and_mend(arguments, services, charge)?;
-        }
+        self.validate_and_mend(arguments, services, charge)?;
         if self.is_derived() {
             narrow_whole_numbers(arguments);
         }

@@ -4,6 +4,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, StreamExt};
 use http::request::Parts;
 use http::{HeaderName, HeaderValue, Response, StatusCode};
@@ -88,99 +89,113 @@ impl LegacyHttp {
         Ok(Session::over_http(&self.edge, params, delivery))
     }
 
-    pub(super) async fn post(
+    pub(super) fn post(
         &self,
         parts: Parts,
         (message, bytes, Admitted { params: mut charge, open }): (Parsed, bytes::Bytes, Admitted),
         takes: Accepted,
         delivery: Delivery,
-    ) -> Result<Response<Body>, Refusal> {
-        let backend = &self.edge.backend;
-        let (session, new_id) = match &message {
-            Ok(Message::Request(request)) if begins_session(request) => {
-                let refuse = |error| Refusal::from(error).of(request.id.clone());
-                let mut params =
-                    SessionParams::new(&backend.services, &request.params).map_err(refuse)?;
-                let id = params.seal(backend, caller(&parts)).await.map_err(refuse)?;
-                (Session::over_http(&self.edge, params, delivery), HeaderValue::try_from(id).ok())
-            }
-            _ => (self.session(&parts, delivery).await?, None),
-        };
-        let Parts { headers, extensions, .. } = parts;
-        // A proxy may have routed on these, so they must be true even where they are not required.
-        let is_mirrored = |name: &str| {
-            matches!(name, "mcp-method" | "mcp-name") || name.starts_with("mcp-param-")
-        };
-        let has_mirrored = headers.keys().any(|name| is_mirrored(name.as_str()));
-        let exchange = match message {
-            Ok(Message::Request(request)) => {
-                if has_mirrored && let Err(error) = check_mirrored(backend, &request, &headers) {
-                    return Err(Refusal::from(error).of(request.id));
+    ) -> BoxFuture<'_, Result<Response<Body>, Refusal>> {
+        Box::pin(async move {
+            let backend = &self.edge.backend;
+            let (session, new_id) = match &message {
+                Ok(Message::Request(request)) if begins_session(request) => {
+                    let refuse = |error| Refusal::from(error).of(request.id.clone());
+                    let mut params =
+                        SessionParams::new(&backend.services, &request.params).map_err(refuse)?;
+                    let id = params.seal(backend, caller(&parts)).await.map_err(refuse)?;
+                    (
+                        Session::over_http(&self.edge, params, delivery),
+                        HeaderValue::try_from(id).ok(),
+                    )
                 }
-                let request = Request { headers, extensions, charge, ..request.into() };
-                self.outliving(takes.events, open, |outbox, hang_up| async move {
-                    session.answer_resumably(request, outbox.as_deref(), hang_up).await
-                })
-            }
-            Ok(other) => {
-                return Ok(session.hear(other).await.map(|()| empty(StatusCode::ACCEPTED))?);
-            }
-            Err(rejection) => {
-                let batch = session
-                    .read_batch(&bytes, &mut charge)
-                    .filter(|_| !has_mirrored)
-                    .ok_or(rejection)??;
-                let adopt = move |request: mcpbelt_core::Request| Request {
-                    headers: headers.clone(),
-                    extensions: extensions.clone(),
-                    ..request.into()
-                };
-                self.outliving(takes.events, open, |outbox, _| async move {
-                    let _parsed = charge;
-                    session.answer_batch(batch, adopt, outbox.as_deref()).await
-                })
-            }
-        };
-        drop(bytes);
-        let mut response =
-            respond_with(&backend.services, exchange, takes, Charge::default()).await;
-        response.headers_mut().extend(new_id.map(|id| (headers::SESSION_ID, id)));
-        Ok(response)
+                _ => (self.session(&parts, delivery).await?, None),
+            };
+            let Parts { headers, extensions, .. } = parts;
+            // A proxy may have routed on these, so they must be true even where they are not required.
+            let is_mirrored = |name: &str| {
+                matches!(name, "mcp-method" | "mcp-name") || name.starts_with("mcp-param-")
+            };
+            let has_mirrored = headers.keys().any(|name| is_mirrored(name.as_str()));
+            let exchange = match message {
+                Ok(Message::Request(request)) => {
+                    if has_mirrored && let Err(error) = check_mirrored(backend, &request, &headers)
+                    {
+                        return Err(Refusal::from(error).of(request.id));
+                    }
+                    let request = Request { headers, extensions, charge, ..request.into() };
+                    self.outliving(takes.events, open, |outbox, hang_up| async move {
+                        session.answer_resumably(request, outbox.as_deref(), hang_up).await
+                    })
+                }
+                Ok(other) => {
+                    return Ok(session.hear(other).await.map(|()| empty(StatusCode::ACCEPTED))?);
+                }
+                Err(rejection) => {
+                    let batch = session
+                        .read_batch(&bytes, &mut charge)
+                        .filter(|_| !has_mirrored)
+                        .ok_or(rejection)??;
+                    let adopt = move |request: mcpbelt_core::Request| Request {
+                        headers: headers.clone(),
+                        extensions: extensions.clone(),
+                        ..request.into()
+                    };
+                    self.outliving(takes.events, open, |outbox, _| async move {
+                        let _parsed = charge;
+                        session.answer_batch(batch, adopt, outbox.as_deref()).await
+                    })
+                }
+            };
+            drop(bytes);
+            let mut response =
+                respond_with(&backend.services, exchange, takes, Charge::default()).await;
+            response.headers_mut().extend(new_id.map(|id| (headers::SESSION_ID, id)));
+            Ok(response)
+        })
     }
 
     /// Resumes a call's stream, or opens the stream of changes. A server that announces none has none, so that a serverless
     /// function is not kept running, and billed, for nothing.
-    pub(super) async fn get(
+    pub(super) fn get(
         &self,
         parts: Parts,
         delivery: Delivery,
-    ) -> Result<Response<Body>, Refusal> {
-        let session = self.session(&parts, delivery).await?;
-        let last_event = header(&parts, &LAST_EVENT_ID).and_then(LastEvent::parse);
-        let (services, mut charge) = (self.edge.backend.services.clone(), Charge::default());
-        charge.add_lasting(&services.budget, OPEN_STREAM)?;
-        let mut like =
-            Request { headers: parts.headers, extensions: parts.extensions, ..Request::blank() };
-        match last_event {
-            Some(LastEvent::OfCall(cursor)) => {
-                let mut rest = self.outliving(true, charge, |outbox, hang_up| async move {
-                    session.resume(like, *cursor, outbox.as_deref(), hang_up).await
-                });
-                let first = rest.next().now_or_never().flatten();
-                return Ok(events(first, rest, services, Charge::default()));
+    ) -> BoxFuture<'_, Result<Response<Body>, Refusal>> {
+        Box::pin(async move {
+            let session = self.session(&parts, delivery).await?;
+            let last_event = header(&parts, &LAST_EVENT_ID).and_then(LastEvent::parse);
+            let (services, mut charge) = (self.edge.backend.services.clone(), Charge::default());
+            charge.add_lasting(&services.budget, OPEN_STREAM)?;
+            let mut like = Request {
+                headers: parts.headers,
+                extensions: parts.extensions,
+                ..Request::blank()
+            };
+            match last_event {
+                Some(LastEvent::OfCall(cursor)) => {
+                    let mut rest = self.outliving(true, charge, |outbox, hang_up| async move {
+                        session.resume(like, *cursor, outbox.as_deref(), hang_up).await
+                    });
+                    let first = rest.next().now_or_never().flatten();
+                    return Ok(events(first, rest, services, Charge::default()));
+                }
+                // The one status on which clients stop trying.
+                Some(LastEvent::Ended) => {
+                    return Err(Refusal::new(
+                        StatusCode::METHOD_NOT_ALLOWED,
+                        "That stream has ended.",
+                    ));
+                }
+                None => session.modernize(&mut like),
             }
-            // The one status on which clients stop trying.
-            Some(LastEvent::Ended) => {
-                return Err(Refusal::new(StatusCode::METHOD_NOT_ALLOWED, "That stream has ended."));
-            }
-            None => session.modernize(&mut like),
-        }
-        let filter = session.announced(&like).await?.ok_or_else(|| {
-            Refusal::new(StatusCode::METHOD_NOT_ALLOWED, "This server announces no changes.")
-        })?;
-        let mut changes = session.stream(like, filter).await;
-        let first = changes.next().now_or_never().flatten();
-        Ok(events(first, changes, services, charge))
+            let filter = session.announced(&like).await?.ok_or_else(|| {
+                Refusal::new(StatusCode::METHOD_NOT_ALLOWED, "This server announces no changes.")
+            })?;
+            let mut changes = session.stream(like, filter).await;
+            let first = changes.next().now_or_never().flatten();
+            Ok(events(first, changes, services, charge))
+        })
     }
 
     /// A call that goes on in the background if its client hangs up.

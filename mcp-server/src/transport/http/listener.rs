@@ -6,6 +6,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use futures_util::StreamExt;
+use futures_util::future::BoxFuture;
+use futures_util::stream::FuturesUnordered;
 use http::header::CONNECTION;
 use http::{HeaderValue, Response, StatusCode};
 use hyper::body::Incoming;
@@ -29,40 +32,45 @@ const LONGEST_WAIT: Duration = Duration::from_hours(365 * 24);
 const LINGER: Duration = Duration::from_secs(2);
 
 /// `typed` is the address as it was given, which may have a name in place of a number.
-pub(crate) async fn serve(
-    endpoint: &HttpEndpoint,
+pub(crate) fn serve<'a>(
+    endpoint: &'a HttpEndpoint,
     listener: std::net::TcpListener,
-    typed: Option<&str>,
-) -> Result<(), Error> {
-    let listener = listener.set_nonblocking(true).and_then(|()| TcpListener::from_std(listener));
-    let listener = listener.map_err(Error::io("take over the listener"))?;
-    let address = listener.local_addr().map_err(Error::io("read the listener's address"))?;
-    let mut endpoint = endpoint.clone();
-    endpoint.settings.site.bind(address, typed);
-    let endpoint = Arc::new(endpoint);
-    let (HttpSettings { site, auth, .. }, services) =
-        (&endpoint.settings, &endpoint.backend.services);
-    if site.is_public() {
-        services.platform.mark_public();
-    }
-    auth.check_is_as_meant(services.platform.looks_deployed())?;
-    #[cfg(feature = "sign-in")]
-    if auth.sign_in.is_some() {
-        let resource = endpoint.check_flows()?;
-        tracing::info!("the provider has to send users back to {resource}/oauth/callback");
-    }
-    endpoint.warn_if_open();
-    #[cfg(feature = "auth")]
-    if let Some(url) = site.url().filter(|_| auth.takes_tokens()) {
-        tracing::info!("callers need a token for {url}, by which clients must know this server");
-    }
-    endpoint.backend.dispatcher.start().await?;
-    tracing::info!("{} is listening on http://{address}/mcp", services.info.name);
-    tokio::select! {
-        never = accept(&endpoint, listener) => match never {},
-        () = services.shutdown.begun() => services.stop().await,
-    }
-    Ok(())
+    typed: Option<&'a str>,
+) -> BoxFuture<'a, Result<(), Error>> {
+    Box::pin(async move {
+        let listener =
+            listener.set_nonblocking(true).and_then(|()| TcpListener::from_std(listener));
+        let listener = listener.map_err(Error::io("take over the listener"))?;
+        let address = listener.local_addr().map_err(Error::io("read the listener's address"))?;
+        let mut endpoint = endpoint.clone();
+        endpoint.settings.site.bind(address, typed);
+        let endpoint = Arc::new(endpoint);
+        let (HttpSettings { site, auth, .. }, services) =
+            (&endpoint.settings, &endpoint.backend.services);
+        if site.is_public() {
+            services.platform.mark_public();
+        }
+        auth.check_is_as_meant(services.platform.looks_deployed())?;
+        #[cfg(feature = "sign-in")]
+        if auth.sign_in.is_some() {
+            let resource = endpoint.check_flows()?;
+            tracing::info!("the provider has to send users back to {resource}/oauth/callback");
+        }
+        endpoint.warn_if_open();
+        #[cfg(feature = "auth")]
+        if let Some(url) = site.url().filter(|_| auth.takes_tokens()) {
+            tracing::info!(
+                "callers need a token for {url}, by which clients must know this server"
+            );
+        }
+        endpoint.backend.dispatcher.start().await?;
+        tracing::info!("{} is listening on http://{address}/mcp", services.info.name);
+        tokio::select! {
+            never = accept(&endpoint, listener) => match never {},
+            () = services.shutdown.begun() => services.stop().await,
+        }
+        Ok(())
+    })
 }
 
 async fn accept(endpoint: &Arc<HttpEndpoint>, listener: TcpListener) -> Infallible {
@@ -120,7 +128,7 @@ async fn serve_connection(endpoint: &HttpEndpoint, socket: &mut TcpStream) {
         biased;
         ended = connection.as_mut() => Some(ended),
         () = meter.over_budget() => None,
-        () = services.shutdown.begun() => None,
+        () = polled_when_woken(services.shutdown.begun()) => None,
     };
     let ended = match ended {
         Some(ended) => ended,
@@ -134,6 +142,12 @@ async fn serve_connection(endpoint: &HttpEndpoint, socket: &mut TcpStream) {
     if let Err(error) = ended {
         tracing::debug!("a connection ended: {error}");
     }
+}
+
+/// A connection's task is woken for each request, and each poll of the shutdown's signal takes a lock
+/// that connections share. In a set, a future has a waker of its own, and is polled only for that.
+async fn polled_when_woken(future: impl Future<Output = ()>) {
+    FuturesUnordered::from_iter([future]).next().await;
 }
 
 async fn route(

@@ -195,7 +195,7 @@ impl HttpEndpoint {
             (&Method::POST, _) => self.post(parts, body, delivery).await,
             (&Method::OPTIONS, _) => Ok(site::preflight(&parts.headers)),
             (&Method::GET, Some(legacy)) if delivery.can_stream && legacy::continues(&parts) => {
-                Box::pin(legacy.get(parts, delivery)).await
+                legacy.get(parts, delivery).await
             }
             // DELETE too: no replica keeps a session that it could end.
             _ => {
@@ -228,7 +228,7 @@ impl HttpEndpoint {
         let message = admission.parse(services, &bytes).await;
         let admitted = admission.admit(&services.budget, message.as_ref().ok()).map_err(refuse)?;
         if let Some(legacy) = self.legacy.as_ref().filter(|_| legacy::is_legacy(&parts, &message)) {
-            return Box::pin(legacy.post(parts, (message, bytes, admitted), takes, delivery)).await;
+            return legacy.post(parts, (message, bytes, admitted), takes, delivery).await;
         }
         drop(bytes);
         let request = match message? {

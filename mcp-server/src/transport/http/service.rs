@@ -14,6 +14,11 @@ use super::{CARD_PATHS, PATHS};
 
 /// A server as a tower service over HTTP. It answers on whatever path it is mounted at, is always
 /// ready, and never fails.
+///
+/// ```
+/// let service = mcpbelt_server::Server::new("shop", "1.0.0").into_service();
+/// let app: axum::Router = axum::Router::new().route_service("/mcp", service);
+/// ```
 #[derive(Clone)]
 pub struct HttpService(Arc<HttpEndpoint>);
 

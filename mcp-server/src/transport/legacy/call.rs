@@ -3,6 +3,7 @@
 use std::time::SystemTime;
 
 use futures_util::StreamExt;
+use futures_util::future::BoxFuture;
 use mcpbelt_core::internal::legacy::{FOLLOW_TASK, TASK_RESULT};
 use mcpbelt_core::{
     Implementation, JsonObject, LogLevel, Notification, PROTOCOL_VERSION, RpcError, from_value,
@@ -139,56 +140,58 @@ impl Session {
         chosen.and_then(|level| from_value(level.into()).ok()).unwrap_or(LogLevel::Info)
     }
 
-    pub(super) async fn run_rounds(
-        &self,
+    pub(super) fn run_rounds<'a>(
+        &'a self,
         mut request: Request,
-        outbox: Option<&Outbox>,
-    ) -> Result<Reply, RpcError> {
-        // These rounds are not claimed, so a state that a modern client was given must not come by here.
-        request.params.remove("requestState");
-        request.params.remove("inputResponses");
-        let (mut sent, mut rounds) = (Sent::default(), 0);
-        let limit = self.services().limits.rounds;
-        // As text, which for small objects is a hundredth of the size.
-        let mut params = Vec::new();
-        if request.presence.is_some() {
-            write_json(&mut params, &request.params);
-        }
-        loop {
-            let next = request
-                .presence
-                .is_some()
-                .then(|| request.with(&request.method, JsonObject::new()));
-            let (asked, mut next) = match (self.round(request, outbox, &mut sent).await, next) {
-                (Reply::InputRequired(asked), Some(next)) => (*asked, next),
-                (reply, _) => return Ok(reply),
-            };
-            // A task's questions are bounded by its journal.
-            rounds += u32::from(next.followed_task().is_none());
-            if rounds > limit {
-                return Err(RpcError::internal(format!(
-                    "The call has asked in {limit} rounds, the server's limit `rounds`."
-                )));
+        outbox: Option<&'a Outbox>,
+    ) -> BoxFuture<'a, Result<Reply, RpcError>> {
+        Box::pin(async move {
+            // These rounds are not claimed, so a state that a modern client was given must not come by here.
+            request.params.remove("requestState");
+            request.params.remove("inputResponses");
+            let (mut sent, mut rounds) = (Sent::default(), 0);
+            let limit = self.services().limits.rounds;
+            // As text, which for small objects is a hundredth of the size.
+            let mut params = Vec::new();
+            if request.presence.is_some() {
+                write_json(&mut params, &request.params);
             }
-            let mut answers = JsonObject::new();
-            for (key, question) in asked.input_requests.unwrap_or_default() {
-                if let Some(answer) = Box::pin(self.ask(&next, &key, question, outbox)).await? {
-                    answers.insert(key, answer.into());
+            loop {
+                let next = request
+                    .presence
+                    .is_some()
+                    .then(|| request.with(&request.method, JsonObject::new()));
+                let (asked, mut next) = match (self.round(request, outbox, &mut sent).await, next) {
+                    (Reply::InputRequired(asked), Some(next)) => (*asked, next),
+                    (reply, _) => return Ok(reply),
+                };
+                // A task's questions are bounded by its journal.
+                rounds += u32::from(next.followed_task().is_none());
+                if rounds > limit {
+                    return Err(RpcError::internal(format!(
+                        "The call has asked in {limit} rounds, the server's limit `rounds`."
+                    )));
                 }
+                let mut answers = JsonObject::new();
+                for (key, question) in asked.input_requests.unwrap_or_default() {
+                    if let Some(answer) = Box::pin(self.ask(&next, &key, question, outbox)).await? {
+                        answers.insert(key, answer.into());
+                    }
+                }
+                if answers.is_empty() {
+                    // State without a question means "not yet".
+                    self.services().runtime.sleep(std::time::Duration::from_millis(250)).await;
+                }
+                next.charge
+                    .add(&self.services().budget, parsed_size(&params) + object_size(&answers))?;
+                next.params = serde_json::from_slice(&params)
+                    .map_err(|it| RpcError::internal(it.to_string()))?;
+                next.params.insert("inputResponses".into(), answers.into());
+                next.params
+                    .extend(asked.request_state.map(|state| ("requestState".into(), state.into())));
+                request = next;
             }
-            if answers.is_empty() {
-                // State without a question means "not yet".
-                self.services().runtime.sleep(std::time::Duration::from_millis(250)).await;
-            }
-            next.charge
-                .add(&self.services().budget, parsed_size(&params) + object_size(&answers))?;
-            next.params =
-                serde_json::from_slice(&params).map_err(|it| RpcError::internal(it.to_string()))?;
-            next.params.insert("inputResponses".into(), answers.into());
-            next.params
-                .extend(asked.request_state.map(|state| ("requestState".into(), state.into())));
-            request = next;
-        }
+        })
     }
 
     async fn round(&self, request: Request, outbox: Option<&Outbox>, sent: &mut Sent) -> Reply {

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use mcpbelt_core::RpcError;
 use serde_json::json;
 
@@ -32,16 +33,18 @@ impl Lasting {
 impl Session {
     /// As [`write`](Self::write), for a note that lasts as long as its session. To keep within the limit
     /// `sessions`, this forgets such notes of a session that has long written none.
-    pub(super) async fn write_lasting(
-        &self,
+    pub(super) fn write_lasting<'a>(
+        &'a self,
         what: Lasting,
-        key: &str,
-        value: &str,
-    ) -> Result<(), RpcError> {
-        if matches!(self.notes, Notes::InStore) {
-            self.enrol().await?;
-        }
-        self.write(what.subject(), key, value, self.services().limits.session_ttl).await
+        key: &'a str,
+        value: &'a str,
+    ) -> BoxFuture<'a, Result<(), RpcError>> {
+        Box::pin(async move {
+            if matches!(self.notes, Notes::InStore) {
+                self.enrol().await?;
+            }
+            self.write(what.subject(), key, value, self.services().limits.session_ttl).await
+        })
     }
 
     /// A store cannot count, so sessions are spread over buckets, each with room for a few.

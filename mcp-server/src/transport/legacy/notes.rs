@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use std::sync::Mutex;
 use std::time::{Duration, SystemTime};
 
+use futures_util::future::BoxFuture;
 use mcpbelt_core::RpcError;
 
 use super::Session;
@@ -67,30 +68,32 @@ impl Session {
     }
 
     /// Writes a note, and tells whoever watches `what`. A `ttl` of zero takes the note away.
-    pub(super) async fn write(
-        &self,
-        what: &str,
-        key: &str,
-        value: &str,
+    pub(super) fn write<'a>(
+        &'a self,
+        what: &'a str,
+        key: &'a str,
+        value: &'a str,
         ttl: Duration,
-    ) -> Result<(), RpcError> {
-        let (services, topic, key) = (self.services(), self.topic(what), digest([&key.into()]));
-        if let Notes::InMemory(notes) = &self.notes {
-            let (mut notes, now) = (lock(notes), services.runtime.now());
-            notes.insert([topic, key], (value.into(), now, ttl));
-            notes.retain(|_, (_, at, ttl)| now.duration_since(*at).unwrap_or_default() < *ttl);
-        } else {
-            let open = self.open_store().await?;
-            let value = services.sealer.seal(&topic, value.as_bytes(), &*services.runtime);
-            let put = Put { namespace: topic, key, value, ttl };
-            self.store().call(open.store.put(&put)).await?;
-        }
-        self.announce(what);
-        if matches!(self.notes, Notes::InStore) {
-            // Now, since a platform may freeze the process once it has replied.
-            self.store().flush_changes().await;
-        }
-        Ok(())
+    ) -> BoxFuture<'a, Result<(), RpcError>> {
+        Box::pin(async move {
+            let (services, topic, key) = (self.services(), self.topic(what), digest([&key.into()]));
+            if let Notes::InMemory(notes) = &self.notes {
+                let (mut notes, now) = (lock(notes), services.runtime.now());
+                notes.insert([topic, key], (value.into(), now, ttl));
+                notes.retain(|_, (_, at, ttl)| now.duration_since(*at).unwrap_or_default() < *ttl);
+            } else {
+                let open = self.open_store().await?;
+                let value = services.sealer.seal(&topic, value.as_bytes(), &*services.runtime);
+                let put = Put { namespace: topic, key, value, ttl };
+                self.store().call(open.store.put(&put)).await?;
+            }
+            self.announce(what);
+            if matches!(self.notes, Notes::InStore) {
+                // Now, since a platform may freeze the process once it has replied.
+                self.store().flush_changes().await;
+            }
+            Ok(())
+        })
     }
 
     /// The values of the notes on `what`.

@@ -9,6 +9,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, StreamExt};
 use lines::Lines;
 use mcpbelt_core::internal::is_subscription;
@@ -30,21 +31,23 @@ use crate::handler::{Departure, DepartureCell, Output, Presence, Request, write_
 const MEMORY_POLL: Duration = Duration::from_millis(5);
 
 /// Serves stdin and stdout. Their end is the server's.
-pub(crate) async fn serve_stdio(
+pub(crate) fn serve_stdio(
     backend: &Arc<Backend>,
     legacy: Option<Arc<Edge>>,
-) -> Result<(), Error> {
-    let Channels { input, output } = streams::standard(&backend.services.shutdown)?;
-    let Services { shutdown, runtime, limits, .. } = &*backend.services;
-    let delivery = Delivery { has_one_client: true, ..Delivery::default() };
-    let mut pipe = Pipe::new(backend, legacy, output, delivery);
-    pipe.serve(input).await;
-    // The writer ends, and so lets the server stop, once every sender is gone.
-    tokio::spawn(async move { pipe.flush().await });
-    // Short work is let finish. Longer work is handed over, in case the host is restarting us.
-    runtime.within(limits.handover_grace, pin!(shutdown.unpostponed())).await;
-    backend.services.stop().await;
-    Ok(())
+) -> BoxFuture<'_, Result<(), Error>> {
+    Box::pin(async move {
+        let Channels { input, output } = streams::standard(&backend.services.shutdown)?;
+        let Services { shutdown, runtime, limits, .. } = &*backend.services;
+        let delivery = Delivery { has_one_client: true, ..Delivery::default() };
+        let mut pipe = Pipe::new(backend, legacy, output, delivery);
+        pipe.serve(input).await;
+        // The writer ends, and so lets the server stop, once every sender is gone.
+        tokio::spawn(async move { pipe.flush().await });
+        // Short work is let finish. Longer work is handed over, in case the host is restarting us.
+        runtime.within(limits.handover_grace, pin!(shutdown.unpostponed())).await;
+        backend.services.stop().await;
+        Ok(())
+    })
 }
 
 /// Serves one connection, of which the server may have many.

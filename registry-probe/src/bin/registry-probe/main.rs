@@ -1,4 +1,4 @@
-//! The `registry-probe` command. `docs/registry.md` is its manual.
+//! The `registry-probe` command. `docs/reference/registry-probe.md` is its manual.
 
 mod interrupt;
 mod options;

@@ -14,7 +14,7 @@ pub struct Outputs(Vec<PathBuf>);
 
 impl Outputs {
     pub fn beside<'p>(snapshots: impl IntoIterator<Item = &'p PathBuf>) -> Self {
-        let names = || Snapshot::FILES.iter().chain(&["downloads.jsonl", "endpoints.jsonl"]);
+        let names = || Snapshot::FILES.iter().chain(&[Snapshot::DOWNLOADS, Snapshot::ENDPOINTS]);
         Self(
             snapshots
                 .into_iter()

@@ -176,3 +176,27 @@ fn the_command_asks_the_origin_that_it_is_given_and_says_so() {
         json!([])
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_kept_replies_of_every_release_are_counted_again_without_a_request() {
+    let count_in = async |folder: &std::path::Path, services: &Arc<Services>| {
+        let window = std::fs::read_to_string(folder.join("window")).unwrap().parse().unwrap();
+        let count = count(&Snapshot::open(folder).unwrap(), services, "npm:a-30 pypi:b-20");
+        count.window(window).counter("Ada").run().await.unwrap()
+    };
+    let write = async |folder: &std::path::Path| {
+        let scratch = Scratch::new();
+        let snapshot = listing(&scratch, []);
+        for file in Snapshot::FILES {
+            std::fs::copy(snapshot.folder().join(file), folder.join(file)).unwrap();
+        }
+        std::fs::write(folder.join("window"), last(10)).unwrap();
+        count_in(folder, &Arc::default()).await;
+    };
+    for folder in mcpbelt_conformance::samples("downloads", write).await.unwrap() {
+        let services = Arc::default();
+        let report = count_in(folder.path(), &services).await;
+        assert_eq!(Vec::from_iter(report.readings.iter().map(|it| it.value())), [300, 200]);
+        assert_eq!(services.requests(), 0);
+    }
+}

@@ -4,6 +4,7 @@ mod deployment;
 pub mod events;
 mod followed;
 mod host;
+pub mod upgrade;
 
 use std::collections::BTreeSet;
 use std::fmt;

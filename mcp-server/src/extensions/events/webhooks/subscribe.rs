@@ -149,7 +149,7 @@ impl Key<'_> {
     }
 
     fn secret(&self) -> &str {
-        self.delivery.secret.as_deref().unwrap_or_default()
+        self.delivery.secret.as_ref().map_or("", |secret| &secret.0)
     }
 
     /// All but where it starts.

@@ -40,6 +40,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use failure::{AuthFailure, Scheme};
+use futures_util::future::BoxFuture;
 use http::header::AUTHORIZATION;
 use http::request::Parts;
 use http::{HeaderMap, HeaderName, HeaderValue};
@@ -206,42 +207,44 @@ impl Auth {
 
 impl HttpEndpoint {
     /// Puts the caller into the request, and returns a nonce for their next proof if one is due.
-    pub(super) async fn authenticate(
-        &self,
-        request: &mut Parts,
-    ) -> Result<Option<HeaderValue>, AuthFailure> {
-        // No `Debug` output of the request shows it from here on.
-        if let Some(header) = request.headers.get_mut(AUTHORIZATION) {
-            header.set_sensitive(true);
-        }
-        let (scheme, token) = credentials(&request.headers, request.uri.query())?;
-        let (auth, is_bearer) = (&self.settings.auth, scheme == Scheme::Bearer);
-        if is_bearer
-            && auth.has_keys()
-            && let Some(caller) = auth.holder_of(token, &*self.backend.services.runtime)
-        {
-            request.extensions.insert(caller);
-            return Ok(None);
-        }
-        #[cfg(feature = "sign-in")]
-        if let Some(server) = &self.flows.sign_in
-            && (auth.tokens.is_none() || sign_in::is_access_token(token))
-        {
-            let resource = self.settings.site.url().ok_or(AuthFailure::NO_URL)?;
-            let caller = server.caller(scheme, token, resource).await?;
-            request.extensions.insert(caller);
-            return Ok(None);
-        }
-        #[cfg(feature = "auth")]
-        if let Some(tokens) = &auth.tokens {
-            let (caller, nonce) = tokens.check(self, request, scheme, token).await?;
-            request.extensions.insert(caller);
-            if is_bearer {
-                request.extensions.insert(FromIssuer);
+    pub(super) fn authenticate<'a>(
+        &'a self,
+        request: &'a mut Parts,
+    ) -> BoxFuture<'a, Result<Option<HeaderValue>, AuthFailure>> {
+        Box::pin(async move {
+            // No `Debug` output of the request shows it from here on.
+            if let Some(header) = request.headers.get_mut(AUTHORIZATION) {
+                header.set_sensitive(true);
             }
-            return Ok(nonce);
-        }
-        Err(AuthFailure::invalid(Scheme::Bearer, "The API key is not known."))
+            let (scheme, token) = credentials(&request.headers, request.uri.query())?;
+            let (auth, is_bearer) = (&self.settings.auth, scheme == Scheme::Bearer);
+            if is_bearer
+                && auth.has_keys()
+                && let Some(caller) = auth.holder_of(token, &*self.backend.services.runtime)
+            {
+                request.extensions.insert(caller);
+                return Ok(None);
+            }
+            #[cfg(feature = "sign-in")]
+            if let Some(server) = &self.flows.sign_in
+                && (auth.tokens.is_none() || sign_in::is_access_token(token))
+            {
+                let resource = self.settings.site.url().ok_or(AuthFailure::NO_URL)?;
+                let caller = server.caller(scheme, token, resource).await?;
+                request.extensions.insert(caller);
+                return Ok(None);
+            }
+            #[cfg(feature = "auth")]
+            if let Some(tokens) = &auth.tokens {
+                let (caller, nonce) = tokens.check(self, request, scheme, token).await?;
+                request.extensions.insert(caller);
+                if is_bearer {
+                    request.extensions.insert(FromIssuer);
+                }
+                return Ok(nonce);
+            }
+            Err(AuthFailure::invalid(Scheme::Bearer, "The API key is not known."))
+        })
     }
 }
 

@@ -136,7 +136,7 @@ async fn a_task_that_panics_fails_in_the_end_and_those_beside_it_finish() {
     join_all(counts.iter().zip(&tasks).map(|(count, task)| count.finishes(task, 5))).await;
 }
 
-/// These are the figures of `docs/workers.md`.
+/// These are the figures of `mcp-server/reference/workers.md`.
 #[tokio::test]
 #[ignore = "needs workerd and a build for wasm: use conformance/run"]
 async fn each_kind_of_call_sends_what_the_manual_says() {

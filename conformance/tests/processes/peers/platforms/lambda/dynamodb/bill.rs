@@ -1,4 +1,4 @@
-//! The requests that each kind of work sends to AWS, which `docs/lambda.md` lists.
+//! The requests that each kind of work sends to AWS, which `mcp-server/reference/lambda.md` lists.
 
 use std::collections::BTreeMap;
 
