@@ -76,6 +76,9 @@ impl Display for Audit {
         line(f, "What a reconstruction cannot know:")?;
         self.caveats.iter().try_for_each(|caveat| line(f, format!("- {caveat}")))?;
 
+        if let Some(range) = self.claim.reading() {
+            line(f, format!("`{}` is read as {range}.", self.claim))?;
+        }
         let claim = format!("The claim of {} on {}", self.claim, self.on);
         let [fits, near, loose] = [Verdict::Fits, Verdict::Near, Verdict::Loose].map(|verdict| {
             let scopes = self.scopes.iter().filter(|it| it.verdict == verdict);

@@ -279,7 +279,9 @@ impl LazyStore {
         let (source, limit) = (&self.source, limits.store_timeout);
         async move {
             let (store, place) = match &source.given {
-                Some(Given::Own(store)) => (store.clone(), "a store of the program's own".into()),
+                Some(Given::Own(store)) => {
+                    (store.clone(), "the store that the program has set".into())
+                }
                 Some(Given::Address(at)) => {
                     (at.open(OpenMode::Create, limit).await?, at.to_string())
                 }

@@ -24,8 +24,8 @@ const BEFORE: [(Qualifier, &[&str]); 5] = [
     (Qualifier::Under, &["no more than", "not more than"]),
     (Qualifier::Over, &["no fewer than", "no less than", "over", "more than", "above", "at least", "upwards of", "north of", "exceeds", ">", ">=", "≥"]),
     (Qualifier::Under, &["under", "fewer than", "less than", "below", "at most", "up to", "<", "<=", "≤"]),
-    (Qualifier::Nearly, &["nearly", "almost", "close to", "approaching"]),
-    (Qualifier::About, &["about", "around", "roughly", "approximately", "approx.", "approx", "some", "estimated", "circa", "ca.", "c.", "~", "≈"]),
+    (Qualifier::Nearly, &["nearly", "almost", "approaching"]),
+    (Qualifier::About, &["about", "around", "close to", "roughly", "approximately", "approx.", "approx", "some", "estimated", "circa", "ca.", "c.", "~", "≈"]),
 ];
 const AFTER: [&str; 3] = ["+", "plus", "or more"];
 const SUFFIXES: [(&str, f64); 8] = [
@@ -49,6 +49,9 @@ pub struct Claim {
     pub(crate) is_share: bool,
     /// The least and the most that anyone would print so.
     pub(super) range: [f64; 2],
+    /// Its number, or the two ends if it was printed as a range.
+    #[serde(skip)]
+    pub(super) stated: [f64; 2],
     /// On which side of its range it would still be true.
     #[serde(skip)]
     pub(super) open_side: Option<Ordering>,
@@ -69,6 +72,18 @@ impl Claim {
         words.contains("server") && !words.contains("entr") && !words.contains("version")
     }
 
+    /// What it was taken to stand for, unless that is just what was printed.
+    pub(crate) fn reading(&self) -> Option<String> {
+        let [least, most] = self.range.map(|end| {
+            if self.is_share {
+                format!("{end:.1}%")
+            } else {
+                HumanCount(end.round() as u64).to_string()
+            }
+        });
+        (self.range != self.stated).then(|| format!("{least} to {most}"))
+    }
+
     fn read(printed: &str) -> Result<Self, &'static str> {
         let text = printed.to_lowercase().replace(char::is_whitespace, " ");
         let (before, rest) =
@@ -82,15 +97,22 @@ impl Claim {
             .iter()
             .find_map(|it| rest.strip_prefix(it))
             .map(str::trim_start);
-        let mut claim =
-            Self { number, printed: printed.into(), is_share, range: [number; 2], open_side: None };
+        let mut claim = Self {
+            number,
+            printed: printed.into(),
+            is_share,
+            range: [number; 2],
+            stated: [number; 2],
+            open_side: None,
+        };
         if let Some(rest) = after_dash.filter(|it| it.starts_with(|it: char| it.is_ascii_digit())) {
             let end = Number::read(rest)?;
             // In `2-3k`, the first number means 2,000.
             if end.value < number || end.value > number * 100.0 {
                 return Err("write both ends of its range in full");
             }
-            (claim.range[1], claim.is_share) = (end.value, end.is_share);
+            (claim.range[1], claim.stated[1], claim.is_share) =
+                (end.value, end.value, end.is_share);
             return Ok(claim);
         }
         if rest.contains(|it: char| it.is_ascii_digit()) {
@@ -115,7 +137,7 @@ impl Claim {
             Some(Qualifier::Under) => {
                 ([number - leading_digit(number - 1.0), number], Some(Ordering::Less))
             }
-            Some(Qualifier::Nearly) => ([number - leading_digit(number - 1.0), number], None),
+            Some(Qualifier::Nearly) => ([number * 0.9, number], None),
             Some(Qualifier::About) => ([number * 0.9, number * 1.1], None),
         };
         Ok(claim)
@@ -205,7 +227,14 @@ impl FromStr for Claim {
 impl From<u64> for Claim {
     fn from(count: u64) -> Self {
         let (number, printed) = (count as f64, HumanCount(count).to_string());
-        Self { number, printed, is_share: false, range: [number; 2], open_side: None }
+        Self {
+            number,
+            printed,
+            is_share: false,
+            range: [number; 2],
+            stated: [number; 2],
+            open_side: None,
+        }
     }
 }
 

@@ -43,7 +43,7 @@ pub struct Reconstruction {
 pub enum Verdict {
     /// The number is within its range.
     Fits,
-    /// It is within 5% of that, as by rounding or a count of a few days before.
+    /// The number as printed is within 5% of that, as by rounding or a count of a few days before.
     Near,
     /// It is true as a bound, as `over 500` is of 3,000, but far off.
     Loose,
@@ -80,13 +80,16 @@ impl Reconstruction {
     fn judge(&self, claim: &Claim) -> Option<Self> {
         let [low, high] =
             if claim.is_share { self.percent? } else { [self.low as f64, self.high as f64] };
-        let [least, most] = claim.range;
-        let side = if low > most { Ordering::Greater } else { Ordering::Less };
-        let verdict = match (least - high).max(low - most) {
-            ..=0.0 => Verdict::Fits,
-            gap if gap <= claim.number * NEAR => Verdict::Near,
-            _ if claim.open_side == Some(side) && self.is_total() => Verdict::Loose,
-            _ => Verdict::No,
+        let gap_to = |[least, most]: [f64; 2]| (least - high).max(low - most);
+        let side = if low > claim.range[1] { Ordering::Greater } else { Ordering::Less };
+        let verdict = if gap_to(claim.range) <= 0.0 {
+            Verdict::Fits
+        } else if gap_to(claim.stated) <= claim.number * NEAR {
+            Verdict::Near
+        } else if claim.open_side == Some(side) && self.is_total() {
+            Verdict::Loose
+        } else {
+            Verdict::No
         };
         Some(Self { verdict, ..self.clone() })
     }

@@ -43,6 +43,8 @@ fn a_claim_is_read_as_it_is_printed() {
         ("Over 30K", 30_000.0, [30_000.0, 40_000.0]),
         ("no more than 900", 900.0, [800.0, 900.0]),
         ("nearly 10,000", 10_000.0, [9_000.0, 10_000.0]),
+        ("nearly 2,000", 2_000.0, [1_800.0, 2_000.0]),
+        ("close to 2,000", 2_000.0, [1_800.0, 2_200.0]),
         ("about 25,000", 25_000.0, [22_500.0, 27_500.0]),
         ("1.5 million", 1_500_000.0, [1_450_000.0, 1_600_000.0]),
         ("2,000 to 2,500", 2_000.0, [2_000.0, 2_500.0]),
@@ -91,6 +93,19 @@ fn counts_shares_and_monthly_figures_each_get_a_verdict_and_their_scopes() {
             ["no", "2026-03-14", null],
         ])
     );
+}
+
+#[test]
+fn near_is_within_a_twentieth_of_the_printed_number_and_not_of_a_far_end_of_its_range() {
+    let snapshot = &snapshot(&Scratch::new());
+    let verdict = |claim: &str| {
+        let audit = snapshot.audit(claim.parse::<Claim>().unwrap(), "2026-03-14".parse().unwrap());
+        let scopes = audit.unwrap().scopes;
+        let entries = scopes.iter().find(|it| it.reading.scope().starts_with("entries@")).unwrap();
+        json!(entries.verdict)
+    };
+    // There were about 2,100.
+    assert_eq!(["over 2,180", "over 1,100", "about 1,850"].map(verdict), ["near", "loose", "no"]);
 }
 
 #[test]

@@ -114,6 +114,18 @@ async fn an_id_token_or_an_answer_that_is_not_for_this_sign_in_is_refused() {
 }
 
 #[tokio::test]
+async fn an_organisation_at_github_is_a_group_in_lower_case() {
+    let site = Site::start(&[
+        ("MCPBELT_SIGN_IN", "github:PROVIDER"),
+        ("MCPBELT_SIGN_IN_ALLOW", "org:acme"),
+    ])
+    .await;
+    site.provider.records().account("ada").organizations = vec!["Acme".into()];
+    let tokens = site.host().await.sign_in("ada").await;
+    assert_eq!(site.whoami(&tokens).await[2], json!(["acme"]));
+}
+
+#[tokio::test]
 async fn whoever_is_removed_loses_their_access_at_the_next_refresh() {
     for provider in ["github:PROVIDER", "PROVIDER"] {
         let site =

@@ -48,7 +48,7 @@ export function rowsOf(moments) {
       { className: TROUBLE.includes(kind) ? "trouble" : "" },
       time(at),
       element("strong", {}, LABELS.get(kind) ?? kind),
-      element("span", {}, text, took !== undefined && faint(` ${duration(took)}`)),
+      element("span", {}, text, took !== undefined && faint(` (${duration(took)})`)),
     ),
   );
 }

@@ -6,7 +6,7 @@ use clap::ValueEnum;
 
 pub const MANIFEST: &str = "Cargo.toml";
 const README: &str = "README.md";
-const GITIGNORE: &str = "/build\n/dist\n/target\n";
+const GITIGNORE: &str = "/.dev.vars\n/.env*\n/.vercel\n/.wrangler\n/build\n/dist\n/target\n";
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Platform {

@@ -76,7 +76,7 @@ impl Tasks {
         }
         self.works_in_background.store(false, Ordering::Relaxed);
         let open = self.env.store.try_open(OpenMode::Create).await?;
-        tracing::info!("running tasks and serving nothing, in the role {role:?}");
+        tracing::info!("running tasks, in the role {role:?}");
         let runs = self.workers(open, deadline).into_iter().map(|worker| worker.run(role));
         Ok(join_all(runs).await.into_iter().collect::<Result<(), _>>()?)
     }

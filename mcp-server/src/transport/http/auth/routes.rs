@@ -108,7 +108,7 @@ impl HttpEndpoint {
         let url = self.settings.site.url().filter(|url| check_url(url).is_ok());
         let url = url.ok_or_else(|| Error::Setting {
             name: PUBLIC_URL,
-            problem: "has to be the server's https URL, since users' browsers are sent there"
+            problem: "has to be the server's https URL, or one on loopback, since users' browsers are sent there"
                 .into(),
         })?;
         SealedStore::new(&self.backend.store).check_key()?;

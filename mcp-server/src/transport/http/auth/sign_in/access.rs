@@ -42,9 +42,10 @@ impl AuthorizationServer {
             "The token cannot be checked, since the server's store is in trouble.";
         let invalid = |why| AuthFailure::invalid(Scheme::Bearer, why);
         let opened = self.grants.open(TicketKind::Access, token, resource).await;
-        let (ticket, grant) = opened
-            .map_err(|_| AuthFailure::Unavailable(NO_STORE))?
-            .ok_or_else(|| invalid("The token is not this server's own, or has been revoked."))?;
+        let (ticket, grant) =
+            opened.map_err(|_| AuthFailure::Unavailable(NO_STORE))?.ok_or_else(|| {
+                invalid("The token or key is not this server's own, or has been revoked.")
+            })?;
         let expires = Duration::from_secs(ticket.expires);
         if expires <= now {
             return Err(invalid("The token has expired."));

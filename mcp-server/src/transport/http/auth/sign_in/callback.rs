@@ -167,8 +167,8 @@ impl AuthorizationServer {
         user: User,
         tokens: Tokens,
     ) -> Result<Response<Body>, Problem> {
+        let (subject, provider) = (self.provider.subject(&user), self.provider.name());
         if !self.settings.admits(&user).await {
-            let (subject, provider) = (self.provider.subject(&user), self.provider.name());
             tracing::info!("{:?} ({subject}) is not allowed to sign in", user.label());
             let text = format!(
                 "You are {} at {provider}, with the id {}, and that account is not allowed here. Ask \
@@ -178,6 +178,7 @@ impl AuthorizationServer {
             );
             return Err(Problem::new(StatusCode::FORBIDDEN, "You have no access", text));
         }
+        tracing::info!("{:?} ({subject}) signs in", user.label());
         // By its state, so that this is good for one grant.
         let id = format!("{:.22}", fingerprint(state));
         if !self.grants.create(&id, &Grant::new(request, user), &tokens).await? {

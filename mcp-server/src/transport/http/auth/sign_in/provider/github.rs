@@ -55,7 +55,8 @@ impl Provider {
             // Unlike /user/orgs, this also answers a GitHub App.
             let mut memberships = self.list(token, "/user/memberships/orgs?state=active&").await?;
             memberships.retain(|it| it["state"] == "active");
-            let name = |it: &Value| Some(it["organization"]["login"].as_str()?.into());
+            // GitHub ignores a name's case and lets its owner change that, and groups are compared exactly.
+            let name = |it: &Value| Some(it["organization"]["login"].as_str()?.to_lowercase());
             user.organizations = memberships.iter().filter_map(name).collect();
         }
         Ok(user)
