@@ -3,6 +3,7 @@
 mod answers;
 mod events;
 mod fixture;
+mod formats;
 mod limits;
 mod outages;
 mod parked;

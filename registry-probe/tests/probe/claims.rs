@@ -97,15 +97,16 @@ fn counts_shares_and_monthly_figures_each_get_a_verdict_and_their_scopes() {
 
 #[test]
 fn near_is_within_a_twentieth_of_the_printed_number_and_not_of_a_far_end_of_its_range() {
-    let snapshot = &snapshot(&Scratch::new());
+    let scratch = Scratch::new();
+    let snapshot = snapshot(&scratch);
     let verdict = |claim: &str| {
         let audit = snapshot.audit(claim.parse::<Claim>().unwrap(), "2026-03-14".parse().unwrap());
         let scopes = audit.unwrap().scopes;
         let entries = scopes.iter().find(|it| it.reading.scope().starts_with("entries@")).unwrap();
         json!(entries.verdict)
     };
-    // There were about 2,100.
-    assert_eq!(["over 2,180", "over 1,100", "about 1,850"].map(verdict), ["near", "loose", "no"]);
+    // There were 2,100.
+    assert_eq!(["over 2,180", "over 1,050", "about 1,850"].map(verdict), ["near", "loose", "no"]);
 }
 
 #[test]

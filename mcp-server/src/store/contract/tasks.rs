@@ -231,16 +231,30 @@ async fn an_expired_task_is_gone_and_is_swept(it: Fixture<'_>) {
     let ours = Filter { deployment: Some(it.deployment.clone()), ..Filter::default() };
     assert_eq!(ids(&it.store.list_tasks(&ours).await.unwrap()), ids([&alive]));
 
-    let mut batches = 0;
-    while it.store.sweep(1).await.unwrap() > 0 {
-        batches += 1;
-        assert!(batches < 1000, "the sweep never ends");
+    let mut batches = batches_of_one_row(&it).await;
+    // A store that also sweeps by itself may have come first.
+    for _ in 0..2 {
+        if batches < 2 {
+            join_all([(); 2].map(|()| it.create(NewTask { ttl: MOMENT, ..it.task() }))).await;
+            tokio::time::sleep(2 * MOMENT).await;
+            batches = batches_of_one_row(&it).await;
+        }
     }
     assert!(batches >= 2, "two tasks went in a batch of one row");
     assert_eq!(it.journal(&alive).await.len(), 1);
     // Its rows went with it, or they would show under its id now.
     let reborn = it.create(NewTask { ttl: HOUR, rows: Vec::new(), ..brief }).await;
     assert_eq!(it.journal(&reborn).await, []);
+}
+
+/// Sweeps until nothing is left.
+async fn batches_of_one_row(it: &Fixture<'_>) -> usize {
+    let mut batches = 0;
+    while it.store.sweep(1).await.unwrap() > 0 {
+        batches += 1;
+        assert!(batches < 1000, "the sweep never ends");
+    }
+    batches
 }
 
 async fn a_list_is_filtered_and_newest_first(it: Fixture<'_>) {
