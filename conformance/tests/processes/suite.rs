@@ -91,7 +91,9 @@ fn pass_all(revision: &str, target: [&str; 3], scenarios: &[String]) {
 fn pass_all_but(revision: &str, target: [&str; 3], scenarios: &[String], ruled_out: &[&str]) {
     let faults = failures(revision, target, scenarios);
     let failed = Vec::from_iter(faults.iter().flat_map(|it| &it.checks));
-    assert_eq!(failed, ruled_out, "{}", String::from_iter(faults.iter().map(|it| &*it.report)));
+    let unexpected =
+        faults.iter().filter(|it| it.checks.iter().any(|check| !ruled_out.contains(&&**check)));
+    assert_eq!(failed, ruled_out, "{}", String::from_iter(unexpected.map(|it| &*it.report)));
 }
 
 /// Runs the server's scenarios of this revision. Exactly the checks that are ruled out must not pass.
