@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use mcpbelt_conformance::{OPENED, Replica, Worker, Workerd, objects_at};
 use mcpbelt_server::store::{self, Store};
-use tokio::time::{Interval, interval_at};
+use tokio::time::{Sleep, sleep_until};
 
 use super::STEP_MILLIS;
 use crate::stores::Stores;
@@ -103,8 +103,12 @@ impl Deployment {
     }
 
     /// They do not slip by the time that reading every journal takes, or the tasks would end first.
-    pub fn kill_times(&self) -> Interval {
-        interval_at((Instant::now() + self.kill_period()).into(), self.kill_period())
+    /// Each is up to a second early. A lease lasts a whole number of periods, so on the beat a kill
+    /// would follow every takeover within one step.
+    pub fn kill_times(&self) -> impl Iterator<Item = Sleep> + use<> {
+        let (start, period) = (Instant::now(), self.kill_period());
+        let early = || Duration::from_millis(fastrand::u64(..1000));
+        (1..).map(move |count| sleep_until((start + period * count - early()).into()))
     }
 
     /// How many steps a task needs for the last kill still to find it running.

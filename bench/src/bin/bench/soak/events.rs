@@ -21,15 +21,15 @@ pub async fn run(program: &Path, stores: &[StoreKind], events: usize, kills: u32
         let mut deployment = Deployment::start(*kind, program, &SETTINGS).await?;
         let urls = deployment.ports().map(|port| format!("http://127.0.0.1:{port}/mcp"));
         let mut audience = Audience::gather(urls.into()).await?;
-        let (mut kill_times, mut down) = (deployment.kill_times(), [Instant::now(); 2]);
-        for kill in 0..kills {
+        let mut down = [Instant::now(); 2];
+        for (kill, kill_time) in (0..kills).zip(deployment.kill_times()) {
             for (at, is_up) in [(kills / 4, false), (kills / 2, true)] {
                 if kill == at {
                     audience.set_receiver_up(is_up).await?;
                     down[usize::from(is_up)] = Instant::now();
                 }
             }
-            kill_times.tick().await;
+            kill_time.await;
             // The kill comes in the middle of this round's emits, and of their deliveries.
             let share = |kill: u32| events * kill as usize / kills as usize;
             let (first, end) = (share(kill), share(kill + 1));

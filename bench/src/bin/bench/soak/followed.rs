@@ -49,9 +49,8 @@ pub async fn soak(
     let (store, mut jobs) = (deployment.store.clone(), BTreeMap::new());
     let (operator, all) =
         (Operator::new(store.clone()), Filter { limit: usize::MAX, ..Filter::default() });
-    let mut kill_times = deployment.kill_times();
-    for landed in 0..kills {
-        kill_times.tick().await;
+    for (landed, kill_time) in (0..kills).zip(deployment.kill_times()) {
+        kill_time.await;
         ensure!(!callers.iter().all(|it| it.is_finished()), "the calls ended after {landed} kills");
         deployment.kill()?;
         for task in store.list_tasks(&all).await? {

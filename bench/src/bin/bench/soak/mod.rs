@@ -144,9 +144,8 @@ async fn soak(
     let results = tokio::spawn(try_join_all(tasks.iter().map(|task| task.wait().into_future())));
 
     let operator = Operator::new(deployment.store.clone());
-    let mut kill_times = deployment.kill_times();
-    for landed in 0..kills {
-        kill_times.tick().await;
+    for (landed, kill_time) in (0..kills).zip(deployment.kill_times()) {
+        kill_time.await;
         ensure!(
             !results.is_finished(),
             "the tasks ended after {landed} kills: {:?}",
